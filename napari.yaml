@@ -1,0 +1,1 @@
+src/ovascope/napari.yaml

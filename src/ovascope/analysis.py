@@ -1,0 +1,177 @@
+"""A slide, a model and annotations make one result. The viewer, the commands and the API all get it here."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.alignment.chance import p_value
+from ovascope.alignment.metrics import Alignment, Heat, class_coverage
+from ovascope.annotations.coverage import chosen_patches
+from ovascope.annotations.files import read_annotations
+from ovascope.annotations.regions import Annotations
+from ovascope.core.errors import OvascopeError
+from ovascope.core.progress import Job, Progress, finish
+from ovascope.features.bag import Bag
+from ovascope.features.extraction import extract
+from ovascope.features.imported import read_bag
+from ovascope.models.files import load_model
+from ovascope.models.model import Model
+from ovascope.models.scheme import Decision
+from ovascope.slides.opening import open_slide
+from ovascope.slides.patches import Patches
+from ovascope.slides.slide import Slide
+from ovascope.slides.tiling import FEWEST_PATCHES, scale_notes
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What the model made of the chosen patches. It outlives every edit that leaves that choice alone."""
+
+    chosen: NDArray[np.bool_]
+    patches: Patches
+    decision: Decision
+    heats: list[Heat]  # one for each stage
+    notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    slide: Slide
+    model: Model
+    bag: Bag  # all of the tissue
+    annotations: Annotations
+    reading: Reading
+
+    @property
+    def call(self) -> str | None:
+        return self.reading.decision.call
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no call."""
+        return self.reading.decision.reason
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        return self.reading.decision.probabilities
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know before trusting the call."""
+        drawn = "This slide is synthetic: a drawing, not tissue." if self.slide.synthetic else None
+        own = [drawn, *scale_notes(self.slide), self.bag.damage, *self.bag.notes]
+        return [note for note in (*own, *self.reading.notes, *self.annotations.notes) if note]
+
+    @cached_property
+    def quick_alignment(self) -> list[Alignment]:
+        """`alignment` without its p-values, which take longer."""
+        return [heat.against(covered, name, stage) for stage, heat, name, covered in self._pairs]
+
+    @cached_property
+    def alignment(self) -> list[Alignment]:
+        """NAAR and AMR for each stage's map, against each class of annotation and all together."""
+        return [
+            row if row.reason else replace(row, p_value=p_value(self.reading.patches, heat.values, covered))
+            for row, (_, heat, _, covered) in zip(self.quick_alignment, self._pairs, strict=True)
+        ]
+
+    @cached_property
+    def _pairs(self) -> list[tuple[int, Heat, str, NDArray]]:
+        classes = class_coverage(self.reading.patches, self.annotations.regions)
+        return [(stage, heat, *pair) for stage, heat in enumerate(self.reading.heats, 1) for pair in classes]
+
+    def annotated(self, annotations: Annotations) -> "Result":
+        """The result with other annotations. The model runs again only if Region or Ignore changed."""
+        chosen = _choose(self.bag, annotations)
+        same = np.array_equal(chosen, self.reading.chosen)
+        return replace(
+            self,
+            annotations=annotations,
+            reading=self.reading if same else _read(self.model, self.bag, chosen),
+        )
+
+
+def analyse(
+    slide: Slide | str | Path,
+    model: Model | str | Path,
+    annotations: Annotations | str | Path | None = None,
+    *,
+    weights: str | Path | None = None,
+    features: str | Path | None = None,
+    device: str = "auto",
+) -> Result:
+    """Apply a model to a slide. `weights` is the extractor's file; `features` replaces extraction."""
+    slide = slide if isinstance(slide, Slide) else open_slide(slide)
+    model = model if isinstance(model, Model) else load_model(model)
+    if isinstance(annotations, str | Path):
+        annotations = read_annotations(annotations, slide)
+    paths = (Path(path) if path else None for path in (weights, features))
+    return finish(analysing(slide, model, annotations or Annotations(), device, *paths))
+
+
+def analysing(
+    slide: Slide,
+    model: Model,
+    annotations: Annotations,
+    device: str = "auto",
+    weights: Path | None = None,
+    features: Path | None = None,
+) -> Job[Result]:
+    spec = model.manifest.features
+    if features:
+        bag = yield from _imported(slide, features)
+    elif spec.imported:
+        raise OvascopeError(
+            f"The model {model.manifest.name} was trained on {spec.made_by} features whose weights are unknown, so it "
+            "takes only such features. Give this slide's feature file (--features on the command line)."
+        )
+    else:
+        (bag,) = yield from extract(slide, [spec], {spec.extractor: weights} if weights else None, device)
+    yield Progress("Applying the model")
+    return result_of(slide, model, bag, annotations)
+
+
+def result_of(slide: Slide, model: Model, bag: Bag, annotations: Annotations) -> Result:
+    return Result(slide, model, bag, annotations, _read(model, bag, _choose(bag, annotations)))
+
+
+def _imported(slide: Slide, path: Path) -> Job[Bag]:
+    bag = read_bag(path, slide.mpp)
+    if bag.patches is None:
+        raise OvascopeError(
+            " ".join(bag.notes) or f"{path.name} does not say where its patches lie. Give the .h5 file."
+        )
+    outside = (bag.patches.corners >= (slide.width, slide.height)).any()
+    if outside or (not bag.spec.imported and bag.identity != (yield from slide.digest())):
+        raise OvascopeError(f"{path.name} was not made from {slide.path.name}. Give this slide's own feature file.")
+    return bag
+
+
+def _choose(bag: Bag, annotations: Annotations) -> NDArray[np.bool_]:
+    assert bag.patches is not None
+    return chosen_patches(bag.patches, annotations.regions)
+
+
+def _read(model: Model, bag: Bag, chosen: NDArray[np.bool_]) -> Reading:
+    part = bag.only(chosen)
+    assert part.patches is not None
+    if len(part) < min(FEWEST_PATCHES, len(bag)):
+        reason = f"The Region and Ignore annotations leave {len(part)} patches, and {FEWEST_PATCHES} are needed."
+        return Reading(chosen, part.patches, Decision(None, reason=reason), [], [])
+    prediction = model.predict(part)
+    decision, notes = prediction.decision, []
+    # Probabilities are withheld with the call, since they would give the subtype away.
+    if model.manifest.synthetic and not bag.synthetic:
+        decision = Decision(None, reason="This model was trained on synthetic slides and knows no real tissue.")
+    elif bag.too_damaged:
+        decision = Decision(None, reason="Too much of the slide could not be read. Copy or scan it again.")
+    if len(part) < len(bag):
+        notes.append(f"The Region and Ignore annotations leave {len(part)} of {len(bag)} patches to analyse.")
+    if prediction.fold is not None:
+        notes.append("The model was trained with this slide, so only the fold that never saw it was asked.")
+    if bag.spec.imported:
+        notes.append("The features are imported: nothing proves that they were made as the training features were.")
+    return Reading(chosen, part.patches, decision, [Heat(scores) for scores in prediction.maps], notes)

@@ -1,0 +1,101 @@
+"""QuPath's GeoJSON, from version 0.2 on."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import shapely
+
+from ovascope.annotations.regions import (
+    UNCLASSIFIED,
+    Colour,
+    Region,
+    Shape,
+    areas_of,
+    enclosed,
+    make_region,
+    with_holes,
+)
+
+MARK = {"generator": "ovascope-annotations", "format_version": 1}
+_OLD_KINDS = {
+    "PathCellObject": "cell",
+    "PathDetectionObject": "detection",
+    "PathTileObject": "tile",
+    "PathRootObject": "root",
+    "TMACoreObject": "tmaCore",
+}
+_NOT_AREAS = {"Point": "point", "MultiPoint": "point", "LineString": "line", "MultiLineString": "line"}
+
+
+def parse_geojson(content: Any, left_out: Counter[str]) -> Iterator[Region]:
+    """The regions in a collection, a list, one feature or a bare geometry."""
+    if isinstance(content, list) or content["type"] == "FeatureCollection":
+        for feature in content if isinstance(content, list) else content["features"]:
+            yield from parse_geojson(feature, left_out)
+        return
+    feature = content if content["type"] == "Feature" else {"geometry": content}
+    properties, geometry = feature.get("properties") or {}, feature.get("geometry")
+    kind = properties.get("objectType") or properties.get("object_type") or _OLD_KINDS.get(str(feature.get("id")))
+    if kind not in (None, "annotation", "root"):
+        left_out[kind] += 1
+    elif geometry and kind != "root":
+        if geometry["type"] in _NOT_AREAS:
+            left_out[_NOT_AREAS[geometry["type"]]] += 1
+        else:
+            label, colour = _classification(properties)
+            yield make_region(_shape(geometry), label, colour, str(properties.get("name") or ""))
+    yield from parse_geojson(properties.get("childObjects") or [], left_out)
+
+
+def _shape(geometry: dict[str, Any]) -> Shape:
+    match geometry["type"]:
+        case "Polygon":
+            parts = [_polygon(geometry["coordinates"])]
+        case "MultiPolygon":
+            parts = [_polygon(rings) for rings in geometry["coordinates"]]
+        case "GeometryCollection":
+            parts = [_shape(part) for part in geometry["geometries"] if part["type"] not in _NOT_AREAS]
+        case other:
+            raise ValueError(f"{other!r} is not a GeoJSON geometry")
+    return parts[0] if len(parts) == 1 else areas_of(shapely.union_all(parts))
+
+
+def _polygon(rings: list[Any]) -> Shape:
+    return with_holes(enclosed(rings[0] if rings else []), map(enclosed, rings[1:]))
+
+
+def _classification(properties: dict[str, Any]) -> tuple[str | None, Colour | None]:
+    found = properties.get("classification")
+    if not isinstance(found, dict):
+        return str(found) if found else None, _colour(properties.get("color"))
+    return _class_path(found), _colour(found.get("color", found.get("colorRGB")))
+
+
+def _class_path(found: dict[str, Any]) -> str:
+    """A derived class reads "Tumor: Positive", as QuPath shows it."""
+    parent = [_class_path(found["parentClass"])] if found.get("parentClass") else []
+    return ": ".join(parent + (found.get("names") or [str(found.get("name") or "")]))
+
+
+def _colour(value: Any) -> Colour | None:
+    if isinstance(value, int):
+        value = [value >> 16, value >> 8, value]
+    if not isinstance(value, list) or len(value) < 3:
+        return None
+    return int(value[0]) & 255, int(value[1]) & 255, int(value[2]) & 255
+
+
+def to_feature(region: Region) -> dict[str, Any]:
+    properties: dict[str, Any] = {"objectType": "annotation"}
+    if region.label != UNCLASSIFIED:
+        properties["classification"] = {"name": region.label, "color": list(region.colour)}
+    if region.name:
+        properties["name"] = region.name
+    geometry = json.loads(shapely.to_geojson(region.shape))
+    return {"type": "Feature", "id": region.id, "geometry": geometry, "properties": properties}
+
+
+def to_collection(features: Iterable[dict[str, Any]]) -> bytes:
+    return json.dumps({"type": "FeatureCollection", **MARK, "features": list(features)}).encode()

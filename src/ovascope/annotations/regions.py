@@ -1,0 +1,95 @@
+"""Annotated regions, in level-0 pixels."""
+
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+Colour: TypeAlias = tuple[int, int, int]
+Shape: TypeAlias = shapely.Polygon | shapely.MultiPolygon
+
+# These two classes choose what is analysed. They are not findings, so they get no NAAR.
+ONLY_HERE, IGNORE = "Region", "Ignore"
+UNCLASSIFIED = "Unclassified"
+COLOURS: dict[str, Colour] = {
+    "Tumor": (200, 0, 0),
+    "Stroma": (0, 158, 115),
+    "Normal": (0, 114, 178),
+    "Necrosis": (50, 50, 50),
+    ONLY_HERE: (0, 0, 180),
+    IGNORE: (130, 130, 130),
+}
+_SPARE_COLOURS: list[Colour] = [(213, 94, 0), (0, 170, 200), (150, 60, 200), (120, 90, 20), (230, 0, 140)]
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    shape: Shape  # valid, with its holes
+    label: str
+    colour: Colour
+    name: str = ""
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+
+@dataclass(frozen=True)
+class Annotations:
+    regions: tuple[Region, ...] = ()
+    notes: tuple[str, ...] = ()  # what was left out of the file, and why
+
+    def __iter__(self) -> Iterator[Region]:
+        return iter(self.regions)
+
+    def __len__(self) -> int:
+        return len(self.regions)
+
+
+def make_region(shape: Shape, label: str | None, colour: Colour | None = None, name: str = "") -> Region:
+    label = class_name(label or "")
+    return Region(shape, label, colour or colour_of(label), name)
+
+
+def class_name(text: str) -> str:
+    """The usual classes in one spelling, with QuPath's `Region*` and `Ignore*` among them."""
+    text = " ".join(text.split())
+    known = {name.casefold(): name for name in COLOURS}
+    return known.get(text.casefold().removesuffix("*"), text or UNCLASSIFIED)
+
+
+def colour_of(label: str) -> Colour:
+    return COLOURS.get(label) or _SPARE_COLOURS[zlib.crc32(label.encode()) % len(_SPARE_COLOURS)]
+
+
+def enclosed(vertices: ArrayLike) -> Shape:
+    """All that an outline goes round, even if it crosses itself. Empty if that is nothing."""
+    points = np.asarray(vertices, float)
+    if len(points) < 3:
+        return shapely.Polygon()
+    if points.ndim != 2 or not (np.abs(points) < 1e9).all():
+        raise ValueError("a coordinate is not a usable number")
+    polygon = shapely.Polygon(points[:, :2])
+    if polygon.is_valid:
+        return polygon
+    return areas_of(shapely.make_valid(polygon, method="structure", keep_collapsed=False))
+
+
+def with_holes(outline: Shape, holes: Iterable[Shape]) -> Shape:
+    holes = list(holes)
+    return areas_of(outline.difference(shapely.union_all(holes))) if holes else outline
+
+
+def areas_of(geometry: shapely.Geometry) -> Shape:
+    """A geometry without the stray lines and points that set operations can leave."""
+    if isinstance(geometry, Shape):
+        return geometry
+    parts = shapely.get_parts(shapely.get_parts(geometry))
+    return shapely.MultiPolygon([part for part in parts if isinstance(part, shapely.Polygon)])
+
+
+def ellipse(centre: ArrayLike, first_axis: ArrayLike, second_axis: ArrayLike) -> Shape:
+    angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
+    return enclosed(np.outer(np.cos(angles), first_axis) + np.outer(np.sin(angles), second_axis) + centre)

@@ -1,0 +1,1 @@
+"""Many slides or folds at once, on Dask."""

@@ -1,0 +1,76 @@
+"""Features for many slides."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ovascope.batch.pool import Failure, Pool
+from ovascope.core.errors import OvascopeError
+from ovascope.core.files import protect
+from ovascope.core.progress import Job
+from ovascope.features.cache import cached_bag
+from ovascope.features.extraction import extract
+from ovascope.features.extractors import get_extractor
+from ovascope.features.spec import FeatureSpec
+from ovascope.features.store import is_ours, write_bag
+from ovascope.features.weights import find_weights
+from ovascope.slides.opening import open_slide
+from ovascope.slides.slide import Slide
+from ovascope.slides.tiling import patch_size, scale_notes
+from ovascope.slides.tissue import TissueRule
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """Features go to `folder`/EXTRACTOR/SLIDE.h5."""
+
+    specs: list[FeatureSpec]
+    weights: Mapping[str, Path]
+    folder: Path
+    working_copy: bool = False  # of a study or a training run: half precision, and replaced when stale
+
+    def file(self, spec: FeatureSpec, slide_name: str) -> Path:
+        return self.folder.absolute() / spec.extractor / f"{slide_name}.h5"
+
+
+def find_specs(extractors: Sequence[str], weights: Mapping[str, Path], tissue: TissueRule) -> Job[list[FeatureSpec]]:
+    """Get every extractor's weights now, so that none is found missing after hours of work."""
+    rows = {row.name: row for row in map(get_extractor, extractors)}
+    specs = []
+    for name, row in rows.items():
+        specs.append((yield from find_weights(row, weights.get(name))).spec(tissue))
+    return specs
+
+
+def extract_slides(
+    slides: Sequence[tuple[Path, float | None]], extraction: Extraction, pool: Pool
+) -> Job[list[list[str] | Failure]]:
+    """For each slide and its scale, what the user should know of it."""
+    jobs = [partial(_extract_one, path.absolute(), mpp, extraction, pool.device) for path, mpp in slides]
+    return (yield from pool.run("Extracting features", jobs))
+
+
+def _extract_one(path: Path, mpp: float | None, extraction: Extraction, device: str) -> Job[list[str]]:
+    with open_slide(path, mpp) as slide:
+        size, digest = patch_size(slide), (yield from slide.digest())
+        stale = [spec for spec in extraction.specs if not _up_to_date(extraction, spec, slide, digest, size)]
+        bags = yield from extract(slide, stale, extraction.weights, device)
+        dtype: DTypeLike = np.float16 if extraction.working_copy else np.float32
+        for bag in bags:
+            write_bag(extraction.file(bag.spec, slide.name), bag, slide, dtype)
+        return [*scale_notes(slide), *(bag.damage for bag in bags[:1] if bag.damage)]
+
+
+def _up_to_date(extraction: Extraction, spec: FeatureSpec, slide: Slide, digest: str, size: int) -> bool:
+    file = extraction.file(spec, slide.name)
+    if not extraction.working_copy:
+        protect([file], is_ours)
+    if not (bag := cached_bag(file)) or bag.patches is None:
+        return False
+    if bag.identity != digest and not extraction.working_copy:
+        raise OvascopeError(f"{file} holds the features of another slide, so it stays. Choose another place.")
+    return (bag.identity, bag.spec, bag.patches.size, bag.damage) == (digest, spec, size, None)

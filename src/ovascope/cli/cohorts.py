@@ -1,0 +1,95 @@
+"""Commands that learn from a labelled cohort."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from ovascope.cli import options
+from ovascope.cli.console import close_batch, run, tell
+
+if TYPE_CHECKING:
+    from ovascope.study.cohort import Cohort
+    from ovascope.study.roster import Sources
+    from ovascope.training.recipe import Recipe
+
+LabelTable = Annotated[Path, Argument(help="A table with columns slide_id and label; patient and mpp are optional.")]
+SlideFolder = Annotated[Path | None, Option("--slides", help="The folder of slides.")]
+FeatureFolder = Annotated[Path | None, Option("--features", help="The folder that `extract` or another tool wrote.")]
+AnnotationFolder = Annotated[Path | None, Option("--annotations", help="A folder of files named after the slides.")]
+FirstClass = Annotated[str | None, Option(help="Stage 1's class. By default HGSC, or else the largest.")]
+RecipeName = Annotated[str | None, Option("--recipe", help="A TOML file or a bundled recipe. Options override it.")]
+Protocol = Annotated[Literal["nested", "paper"] | None, Option(help="nested by default; paper is optimistic.")]
+Folds = Annotated[int | None, Option(help="5 by default.")]
+Epochs = Annotated[int | None, Option(help="At most this many; 150 by default.")]
+Seed = Annotated[int | None, Option(help="0 by default.")]
+_AGGREGATORS = "mean, max, abmil, clam-sb, dsmil or dtp-transmil"
+
+
+def train(
+    labels: LabelTable,
+    out: Annotated[Path, Option(help="The model's folder.")],
+    slides: SlideFolder = None,
+    features: FeatureFolder = None,
+    extractor: Annotated[str | None, Option(help="The extractor's name.")] = None,
+    aggregator: Annotated[str | None, Option(help=f"{_AGGREGATORS}; max by default.")] = None,
+    first_class: FirstClass = None,
+    flat: Annotated[bool, Option("--flat", help="One stage for all classes, not a cascade.")] = False,
+    annotations: AnnotationFolder = None,
+    recipe: RecipeName = None,
+    protocol: Protocol = None,
+    folds: Folds = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    weights: options.WeightFiles = None,
+    mpp: options.Mpp = None,
+    tissue: options.Tissue = None,
+    device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
+) -> None:
+    """Train and cross-validate a model."""
+    from ovascope.batch.pool import Pool
+    from ovascope.models.files import card
+    from ovascope.study.single import train_model
+    from ovascope.training.labels import read_labels
+    from ovascope.training.recipe import load_recipe
+
+    plan = load_recipe(
+        recipe,
+        extractors=[extractor] if extractor else None,
+        aggregators=[aggregator or "max"] if aggregator or not recipe else None,
+        strategies=["flat"] if flat else None if recipe else ["cascade"],
+        first_class=first_class,
+        protocol=protocol,
+        folds=folds,
+        epochs=epochs,
+        seed=seed,
+        tissue=tissue,
+    )
+    sources = _sources(plan, slides, features, annotations, mpp, weights)
+    model, cohort = run(train_model(read_labels(labels), sources, plan, out, Pool(scheduler, device, workers)))
+    print(
+        f"Model: {model.folder}",
+        *(f"{key}: {value}" for key, value in card(model.manifest).items()),
+        sep="\n",
+    )
+    _close(cohort)
+
+
+def _sources(
+    plan: "Recipe",
+    slides: Path | None,
+    features: Path | None,
+    annotations: Path | None,
+    mpp: float | None,
+    weights: list[str] | None,
+) -> "Sources":
+    from ovascope.study.roster import Sources
+
+    return Sources(slides, features, annotations, mpp, options.weights_by_extractor(weights, plan.extractors))
+
+
+def _close(cohort: "Cohort") -> None:
+    tell(cohort.roster.notes)
+    close_batch(cohort.left_out, len(cohort.left_out) + len(cohort.roster.cases))

@@ -1,0 +1,38 @@
+"""The `ovascope` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from ovascope.cli import cohorts, slides, viewing
+from ovascope.core.errors import explain
+from ovascope.core.version import __version__
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (viewing.view, viewing.demo, slides.info, slides.extract, cohorts.train, slides.predict):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _ovascope(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Ovarian carcinoma subtyping of whole-slide images. For research use only.
+
+    Without a command, the viewer opens.
+    """
+    if version:
+        print(__version__)
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        viewing.view()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="ovascope")
+    except Exception as error:  # the last stop: a user gets a message, never a traceback
+        print(explain(error), file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from ovascope.core.errors import OvascopeError
+
+Slides = Annotated[list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")]
+Out = Annotated[Path, Option(help="The folder to write to.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Mpp = Annotated[float | None, Option(help="Micrometres per pixel, in place of what the file states.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Tissue = Annotated[Literal["default", "paper"] | None, Option(help="The tissue rule. The default leaves out pen ink.")]
+Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler whose workers share your folders.")]
+Workers = Annotated[int | None, Option(min=1, help="How many workers to start on this machine.")]
+WeightFiles = Annotated[
+    list[str] | None,
+    Option("--weights", metavar="FILE", help="The extractor's weights. With several extractors, NAME=FILE."),
+]
+WeightFile = Annotated[Path | None, Option("--weights", help="The weights of the model's extractor.")]
+
+
+def weights_by_extractor(given: Sequence[str] | None, extractors: Sequence[str]) -> dict[str, Path]:
+    files = {}
+    for entry in given or ():
+        name, _, file = entry.partition("=")
+        if name in extractors and file:
+            files[name] = Path(file).expanduser().absolute()
+        elif len(extractors) == 1 and not files:
+            files[extractors[0]] = Path(entry).absolute()
+        else:
+            raise OvascopeError(f"Say whose weights {entry} holds, as in --weights {extractors[0]}=FILE.")
+    return files
+
+
+def absolute(path: Path | None) -> Path | None:
+    return path.absolute() if path else None

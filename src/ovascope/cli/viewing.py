@@ -1,0 +1,80 @@
+"""Commands that open the viewer."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ovascope.cli import options
+from ovascope.cli.console import run
+from ovascope.core.errors import OvascopeError
+
+
+def view(
+    slide: Annotated[Path | None, Argument(help="A slide to open.")] = None,
+    model: Annotated[str | None, Option(help="A model's folder, or an installed model's name.")] = None,
+    annotations: Annotated[Path | None, Option(help="An annotation file to load.")] = None,
+    weights: options.WeightFile = None,
+    mpp: options.Mpp = None,
+    device: options.Device = "auto",
+) -> None:
+    """Open napari with the Ovascope panel."""
+    _launch(slide, model, annotations, weights, mpp, device, analyse=False)
+
+
+def demo(
+    out: Annotated[Path | None, Option(help="Write the example's report here, without a window.")] = None,
+    model: Annotated[str, Option(help="demo-resnet18 or demo-dinov2-small.")] = "demo-resnet18",
+    device: options.Device = "auto",
+) -> None:
+    """Analyse a synthetic slide with a model that was trained on such slides."""
+    from ovascope.demo.example import demo_slide
+
+    path = demo_slide()
+    if out is None:
+        _launch(path, model, None, None, None, device, analyse=True)
+        return
+    from ovascope.analysis import analysing
+    from ovascope.annotations.files import read_annotations
+    from ovascope.models.files import load_model
+    from ovascope.report.export import report_files, write_report
+    from ovascope.report.wording import headline
+    from ovascope.slides.opening import open_slide
+
+    with open_slide(path) as slide:
+        files = report_files(out, slide)
+        result = run(analysing(slide, load_model(model), read_annotations(path.with_suffix(".geojson")), device))
+        write_report(result, *files)
+    print(headline(result), *files, sep="\n")
+
+
+def _launch(
+    path: Path | None,
+    model: str | None,
+    annotations: Path | None,
+    weights: Path | None,
+    mpp: float | None,
+    device: str,
+    analyse: bool,
+) -> None:
+    """A mistake in the arguments is told here, before there is a window to hide it."""
+    from ovascope.annotations.files import read_annotations
+    from ovascope.models.files import load_model
+    from ovascope.slides.opening import open_slide
+
+    slide = open_slide(path, mpp) if path else None
+    loaded = load_model(model) if model else None
+    if annotations:
+        if slide is None:
+            raise OvascopeError("--annotations needs a slide: ovascope view SLIDE --annotations FILE.")
+        read_annotations(annotations, slide)
+    if not any(map(importlib.util.find_spec, ("PyQt5", "PyQt6", "PySide6"))):
+        raise OvascopeError('The viewer needs Qt. In Ovascope\'s folder, run: pip install ".[pyqt5]"')
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise OvascopeError("The viewer needs a screen, and there is none. Use `predict`, or `demo --out DIR`.")
+    from ovascope.viewer.app import launch
+
+    launch(slide, loaded, annotations, weights, device, analyse)

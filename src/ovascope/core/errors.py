@@ -1,0 +1,43 @@
+"""Errors that a user can act on, and the words in which any error reaches a user."""
+
+import os
+import traceback
+from collections.abc import Sequence
+
+
+class OvascopeError(Exception):
+    """Its message names the file, the cause and the cure."""
+
+
+class ScaleError(OvascopeError):
+    """The slide's micrometres per pixel are unknown or unusable."""
+
+
+class WeightsError(OvascopeError):
+    """An extractor's weights are missing, or are not the ones needed."""
+
+
+def explain(error: BaseException) -> str:
+    """One message for any failure, without a traceback."""
+    if isinstance(error, OvascopeError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if os.environ.get("OVASCOPE_DEBUG"):
+        traceback.print_exception(error)
+    return f"Unexpected {type(error).__name__}: {error}. Set OVASCOPE_DEBUG=1 to see where it arose."
+
+
+def refuse(problems: Sequence[str]) -> None:
+    """Raise every problem at once, so that the user need not find them one run at a time."""
+    if len(problems) == 1:
+        raise OvascopeError(problems[0])
+    if problems:
+        raise OvascopeError("\n- ".join([f"{len(problems)} problems:", *problems]))
+
+
+def refuse_newer(name: object, found: object, known: int) -> None:
+    if not isinstance(found, int) or found > known:
+        raise OvascopeError(
+            f"{name} has format version {found}, and this Ovascope reads up to {known}. Upgrade Ovascope."
+        )

@@ -1,0 +1,75 @@
+"""Writing files whole or not at all, and never over another program's."""
+
+import csv
+import io
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from ovascope.core.errors import OvascopeError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path to write to, which becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise OvascopeError(f"Cannot write {path}: {reason}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    text = io.StringIO()
+    table = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+    table.writerow({column: _inert(column) for column in table.fieldnames})
+    table.writerows({column: _inert(cell) for column, cell in row.items()} for row in rows)
+    write_bytes(path, text.getvalue().encode())
+
+
+def _inert(cell: Any) -> Any:
+    """Spreadsheets run a cell that starts like a formula, unless an apostrophe leads it."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell
+
+
+def decode(content: bytes) -> str:
+    """Text in the encodings that editors and spreadsheets save; empty if it is in none."""
+    return str(charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+
+
+def head(path: Path, size: int = 2048) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def protect(paths: Iterable[Path], is_ours: Callable[[Path], bool]) -> None:
+    """Refuse to go on if writing `paths` would replace something that Ovascope did not write."""
+    for path in paths:
+        if path.exists() and not (path.is_file() and is_ours(path)):
+            raise OvascopeError(
+                f"{path} exists and Ovascope did not write it, so it stays as it is. Choose another place."
+            )

@@ -1,0 +1,52 @@
+"""Long work is a generator that yields its progress and returns its result. Closing it cancels it."""
+
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: str
+    done: float = 0
+    total: float = 0  # 0 when the amount of work is unknown
+    main: bool = False  # the step that takes most of its job's time, and so stands for it in a batch
+
+
+Job: TypeAlias = Generator[Progress, None, T]
+
+
+def finish(job: Job[T], watch: Callable[[Progress], object] = lambda progress: None) -> T:
+    """Run a job to its end, showing each step to `watch`."""
+    with closing(job):
+        while True:
+            try:
+                progress = next(job)
+            except StopIteration as end:
+                return end.value
+            watch(progress)
+
+
+class Countdown:
+    """The time left in the current step, from its pace so far."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._first: tuple[Progress, float] | None = None
+
+    def text(self, progress: Progress) -> str:
+        now = self._clock()
+        if self._first is None or self._first[0].step != progress.step:
+            self._first = (progress, now)
+        # Work that an earlier run finished is in the first report, and must not count as speed.
+        first, start = self._first
+        if progress.done <= first.done or now - start < 1:
+            return ""
+        seconds = (progress.total - progress.done) * (now - start) / (progress.done - first.done)
+        if seconds < 90:
+            return f"{seconds:.0f} s left"
+        return f"{seconds / 60:.0f} min left" if seconds < 5400 else f"{seconds / 3600:.1f} h left"

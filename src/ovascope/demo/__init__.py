@@ -1,0 +1,1 @@
+"""Synthetic slides, so that Ovascope can be tried without patient data."""

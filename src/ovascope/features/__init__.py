@@ -1,0 +1,1 @@
+"""Frozen extractors, the extraction loop and feature files."""

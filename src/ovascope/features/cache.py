@@ -1,0 +1,72 @@
+"""Features that need not be computed again, whether their extraction finished or not."""
+
+import shutil
+import uuid
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.core.digests import digest_of
+from ovascope.core.errors import OvascopeError
+from ovascope.core.files import atomic
+from ovascope.core.folders import cache_folder
+from ovascope.features.bag import Bag
+from ovascope.features.spec import FeatureSpec
+from ovascope.features.store import FORMAT_VERSION, read_our_bag, write_bag
+from ovascope.slides.patches import Patches
+from ovascope.slides.slide import Slide
+
+
+def cache_path(slide_digest: str, patch_size: int, spec: FeatureSpec) -> Path:
+    key = digest_of(FORMAT_VERSION, slide_digest, patch_size, spec.model_dump(mode="json"))
+    return cache_folder("features") / f"{key}.h5"
+
+
+def cached_bag(path: Path) -> Bag | None:
+    """None if the file is missing or damaged: either way it is made again."""
+    try:
+        return read_our_bag(path)
+    except OvascopeError:
+        return None
+
+
+class Draft:
+    """One extractor's features of one slide, as they arrive. Saved pieces outlive a cancel or a kill."""
+
+    def __init__(self, path: Path, patches: Patches, spec: FeatureSpec) -> None:
+        self.path, self.patches, self.spec = path, patches, spec
+        self.features = np.zeros((len(patches), spec.width), np.float16)
+        self.done = np.zeros(len(patches), bool)
+        self._pieces = path.with_suffix(".pieces")
+        for piece in sorted(self._pieces.glob("*.npz")):
+            self._restore(piece)
+        self._saved = self.done.copy()
+
+    def _restore(self, piece: Path) -> None:
+        try:
+            with np.load(piece) as saved:
+                if np.array_equal(self.patches.corners[saved["rows"]], saved["corners"]):
+                    self.add(saved["rows"], saved["features"])
+        except (OSError, ValueError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile):
+            piece.unlink(missing_ok=True)  # damaged, or taken by another process that has just finished
+
+    def add(self, rows: NDArray, features: NDArray) -> None:
+        self.features[rows] = features
+        self.done[rows] = True
+
+    def save(self) -> None:
+        rows = np.flatnonzero(self.done & ~self._saved)
+        if len(rows) and not self.path.exists():
+            with atomic(self._pieces / f"{uuid.uuid4().hex}.npz") as draft, draft.open("wb") as file:
+                np.savez(file, rows=rows, corners=self.patches.corners[rows], features=self.features[rows])
+        self._saved[rows] = True
+
+    def complete(self, slide: Slide, slide_digest: str) -> Bag:
+        """Patches that never arrived were unreadable."""
+        unreadable = self.patches.corners[~self.done]
+        bag = Bag(self.features, self.patches, self.spec, slide_digest, unreadable, slide.synthetic).only(self.done)
+        write_bag(self.path, bag, slide)
+        shutil.rmtree(self._pieces, ignore_errors=True)
+        return bag

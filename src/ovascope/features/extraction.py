@@ -1,0 +1,124 @@
+"""The extraction loop: each patch is read once, for however many extractors want it."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.core.errors import OvascopeError
+from ovascope.core.progress import Job, Progress
+from ovascope.features.bag import Bag
+from ovascope.features.cache import Draft, cache_path, cached_bag
+from ovascope.features.extractors import get_extractor
+from ovascope.features.spec import FeatureSpec
+from ovascope.features.weights import find_weights
+from ovascope.slides.patches import Patches
+from ovascope.slides.slide import Slide
+from ovascope.slides.source import UnreadableTileError
+from ovascope.slides.tiling import PATCH_PX, find_patches, patch_size, read_patch, shortage
+
+_SAVE_EVERY_SECONDS = 15
+
+
+def extract(
+    slide: Slide, specs: Sequence[FeatureSpec], files: Mapping[str, Path] | None = None, device: str = "auto"
+) -> Job[list[Bag]]:
+    """A bag for each spec, from the cache where it can be. `files` are weights, by extractor."""
+    size = patch_size(slide)
+    digest = yield from slide.digest()
+    paths = {spec: cache_path(digest, size, spec) for spec in specs}
+    bags = {}
+    for spec, path in paths.items():
+        if (bag := cached_bag(path)) and not _readable_after_all(slide, bag):
+            bags[spec] = bag
+        else:
+            path.unlink(missing_ok=True)
+    for rule in dict.fromkeys(spec.tissue for spec in specs if spec not in bags):
+        assert rule is not None
+        patches = yield from find_patches(slide, rule)
+        if reason := shortage(slide, len(patches)):
+            raise OvascopeError(reason)
+        drafts = [Draft(paths[s], patches, s) for s in paths if s not in bags and s.tissue == rule]
+        yield from _fill(drafts, slide, patches, files or {}, device)
+        if not all(draft.done.any() for draft in drafts):
+            raise OvascopeError(f"No patch of {slide.path.name} could be read. Copy or scan it again.")
+        bags |= {draft.spec: draft.complete(slide, digest) for draft in drafts}
+    return [bags[spec] for spec in specs]
+
+
+def _readable_after_all(slide: Slide, bag: Bag) -> bool:
+    """A patch may have failed for a passing cause, such as a network drive."""
+    assert bag.patches is not None
+    return bool(_read(slide, Patches(bag.unreadable, bag.patches.size), np.arange(len(bag.unreadable))[:1])[0].size)
+
+
+def _fill(drafts: list[Draft], slide: Slide, patches: Patches, files: Mapping[str, Path], device: str) -> Job[None]:
+    encoders = []
+    for draft in drafts:
+        name = draft.spec.extractor
+        weights = yield from find_weights(get_extractor(name), files.get(name), draft.spec.weights_sha256)
+        yield Progress(f"Loading {name}")
+        from ovascope.features.encoder import get_encoder  # brings torch, which a cached slide does without
+
+        encoders.append(get_encoder(weights, device))
+    todo = np.flatnonzero(~np.logical_and.reduce([draft.done for draft in drafts]))
+    size = min(encoder.batch_size for encoder in encoders)
+    on_cpu = encoders[0].device.type == "cpu"
+    threads = 1 if slide.source.sequential else max(1, (os.cpu_count() or 1) // (8 if on_cpu else 1))
+    batches = [todo[start : start + size] for start in range(0, len(todo), size)]
+    saved = time.monotonic()
+    try:
+        yield Progress("Extracting features", len(patches) - len(todo), len(patches))
+        with closing(_read_ahead(slide, patches, batches, min(threads, 16))) as arriving:
+            for rows, pixels in arriving:
+                for draft, encoder in zip(drafts, encoders, strict=True):
+                    if (new := ~draft.done[rows]).any():
+                        draft.add(rows[new], encoder(pixels if new.all() else pixels[new]))
+                if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
+                    saved = _save(drafts)
+                yield Progress("Extracting features", min(int(d.done.sum()) for d in drafts), len(patches), True)
+    except BaseException:  # Cancel and Ctrl-C too
+        _save(drafts)
+        raise
+
+
+def _save(drafts: list[Draft]) -> float:
+    for draft in drafts:
+        draft.save()
+    return time.monotonic()
+
+
+def _read_ahead(
+    slide: Slide, patches: Patches, batches: list[NDArray], threads: int
+) -> Generator[tuple[NDArray, NDArray], None, None]:
+    waiting: deque[Future[tuple[NDArray, NDArray]]] = deque()
+    pool = ThreadPoolExecutor(threads, "ovascope-read")
+    try:
+        for rows in batches:
+            waiting.append(pool.submit(_read, slide, patches, rows))
+            if len(waiting) > threads + 1:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _read(slide: Slide, patches: Patches, rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Those of `rows` that can be read, and their pixels."""
+    pixels = np.empty((len(rows), PATCH_PX, PATCH_PX, 3), np.uint8)
+    good: list[int] = []
+    for row in rows:
+        try:
+            x, y = patches.corners[row].tolist()
+            pixels[len(good)] = read_patch(slide, x, y, patches.size)
+            good.append(row)
+        except UnreadableTileError:
+            continue  # counted when the bag is completed
+    return np.array(good, int), pixels[: len(good)]

@@ -1,0 +1,31 @@
+"""What made a set of features. A model takes only features of its own spec."""
+
+from pydantic import Field
+
+from ovascope.core.records import Record
+from ovascope.slides.tiling import PATCH_PX, TARGET_MPP
+from ovascope.slides.tissue import TissueRule
+
+OURS = "Ovascope"
+OUR_TILING = f"{PATCH_PX} px at {TARGET_MPP} um/px"
+
+
+class FeatureSpec(Record):
+    extractor: str
+    width: int = Field(gt=0, le=65536)
+    weights_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")  # unknown for imported features
+    tiling: str = OUR_TILING
+    tissue: TissueRule | None = None
+    made_by: str = OURS
+
+    @property
+    def imported(self) -> bool:
+        return self.weights_sha256 is None
+
+    def differences(self, other: "FeatureSpec") -> str:
+        ours, theirs = self.model_dump(mode="json"), other.model_dump(mode="json")
+        return "; ".join(
+            f"{key} is {str(theirs[key])[:24]}, not {str(value)[:24]}"
+            for key, value in ours.items()
+            if theirs[key] != value
+        )

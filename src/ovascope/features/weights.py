@@ -1,0 +1,111 @@
+"""Finding an extractor's weights: the user's file, or Hugging Face. Never any others."""
+
+import threading
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ovascope.core.digests import file_digest
+from ovascope.core.errors import WeightsError
+from ovascope.core.files import write_bytes
+from ovascope.core.folders import data_folder
+from ovascope.core.progress import Job, Progress
+from ovascope.features.extractors import Extractor
+from ovascope.features.spec import FeatureSpec
+from ovascope.slides.tissue import TissueRule
+
+
+@dataclass(frozen=True)
+class Weights:
+    extractor: Extractor
+    path: Path
+    sha256: str
+
+    def spec(self, tissue: TissueRule) -> FeatureSpec:
+        row = self.extractor
+        return FeatureSpec(extractor=row.name, width=row.width, weights_sha256=self.sha256, tissue=tissue)
+
+
+def find_weights(extractor: Extractor, file: Path | None = None, needed: str | None = None) -> Job[Weights]:
+    """`needed` is the SHA-256 that a trained model asks for; any other weights are then refused."""
+    if file and not file.is_file():
+        raise WeightsError(f"{file} does not exist. Give the path of the {extractor.name} weights file.")
+    path = file or _remembered(needed)
+    if path is None and needed and extractor.sha256 not in (None, needed):
+        raise WeightsError(
+            f"This model was trained with its own {extractor.name} weights (SHA-256 {needed[:12]}), "
+            "not the published ones. Give that file (--weights FILE on the command line)."
+        )
+    expected = needed or (None if path else extractor.sha256)
+    path = path or (yield from _download(extractor))
+    found = yield from file_digest(path)
+    if expected and found != expected:
+        raise WeightsError(
+            f"{path} is not the {extractor.name} weights file that is needed: its SHA-256 is {found[:12]}, "
+            f"not {expected[:12]}. Give the right file, or delete this one if its download was damaged."
+        )
+    if file:
+        write_bytes(data_folder() / "weights" / found, str(file.absolute()).encode())
+    return Weights(extractor, path.absolute(), found)
+
+
+def _remembered(sha256: str | None) -> Path | None:
+    """Where the user last gave a file of this digest, so that they need give it only once."""
+    note = data_folder() / "weights" / str(sha256)
+    path = Path(note.read_text("utf-8")) if note.is_file() else None
+    return path if path and path.is_file() else None
+
+
+def downloaded(extractor: Extractor) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    if not extractor.repository:
+        return None
+    found = try_to_load_from_cache(extractor.repository, extractor.file, revision=extractor.revision)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _download(extractor: Extractor) -> Job[Path]:
+    if path := downloaded(extractor):
+        return path
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    received = 0.0
+    outcome: Future[str] = Future()
+
+    class Counter(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(disable=True)
+
+        def update(self, n: float | None = 1) -> None:
+            nonlocal received
+            received += n or 0
+
+    def fetch() -> None:
+        try:
+            where = (extractor.repository, extractor.file)
+            outcome.set_result(hf_hub_download(*where, revision=extractor.revision, tqdm_class=Counter))
+        except Exception as error:  # handed to the waiting thread, which names the cause
+            outcome.set_exception(error)
+
+    step = f"Downloading {extractor.name} ({extractor.megabytes} MB; licence: {extractor.licence})"
+    yield Progress(step)
+    threading.Thread(target=fetch, daemon=True).start()  # a daemon, so that Cancel need not wait for it
+    while not wait([outcome], timeout=0.2).done:
+        yield Progress(step, min(received / 1e6, extractor.megabytes), extractor.megabytes)
+    if error := outcome.exception():
+        raise WeightsError(_how_to_get(extractor, error)) from error
+    return Path(outcome.result())
+
+
+def _how_to_get(extractor: Extractor, error: BaseException) -> str:
+    page = f"https://huggingface.co/{extractor.repository}"
+    disk = isinstance(error, OSError) and error.strerror
+    cause = f": {disk}" if disk else f" ({type(error).__name__})"
+    first = f"They are gated: ask for access at {page} and run `hf auth login`" if extractor.gated else None
+    return (
+        f"The {extractor.name} weights could not be downloaded{cause}. {first or f'Check that {page} can be reached'}, "
+        f"or fetch {extractor.file} on another machine and give that file (--weights FILE on the command line)."
+    )

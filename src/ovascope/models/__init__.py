@@ -1,0 +1,1 @@
+"""Aggregators, trained models and their files."""

@@ -1,0 +1,151 @@
+"""The six ways from a bag of patch features to a slide's logits."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+HIDDEN = 512
+
+
+class Aggregator(nn.Module, ABC):
+    def __init__(self, width: int, classes: int, dropout: float = 0.25) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Dropout(dropout))
+        self.build(classes, dropout)
+
+    @abstractmethod
+    def build(self, classes: int, dropout: float) -> None:
+        """Make the layers that follow the projection."""
+
+    @abstractmethod
+    def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the patches' scores: one column, or one for each class."""
+
+    def forward(self, bag: Tensor) -> Tensor:
+        return self.pool(self.project(bag))[0]
+
+    def explain(self, bag: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and each patch's score for each class."""
+        logits, scores = self.pool(self.project(bag))
+        return logits, scores.expand(-1, len(logits))
+
+    def train_on(self, bag: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
+        """The logits, and the loss on single patches if this aggregator has one."""
+        return self(bag), None
+
+
+class Gate(nn.Module):
+    def __init__(self, outputs: int = 1) -> None:
+        super().__init__()
+        self.v, self.u, self.w = nn.Linear(HIDDEN, 256), nn.Linear(HIDDEN, 256), nn.Linear(256, outputs)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.w(self.v(hidden).tanh() * self.u(hidden).sigmoid())
+
+
+class Mean(Aggregator):
+    def build(self, classes: int, dropout: float) -> None:
+        self.first, self.drop, self.last = (
+            nn.Linear(HIDDEN, 256),
+            nn.Dropout(dropout),
+            nn.Linear(256, classes),
+        )
+
+    def reduce(self, hidden: Tensor) -> Tensor:
+        return hidden.mean(0)
+
+    def forward(self, bag: Tensor) -> Tensor:
+        return self.last(self.drop(self.first(self.reduce(self.project(bag))).relu()))
+
+    def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Without attention, a patch's score is its response: h . max(g, 0).
+
+        g is the gradient, at the pooled vector, of a class's logit less the mean of the others'.
+        """
+        inner = self.first(self.reduce(hidden)).relu()
+        rows = self.last.weight
+        contrast = rows - (rows.sum(0) - rows) / (len(rows) - 1)
+        gradient = (contrast * (inner > 0)) @ self.first.weight
+        return self.last(inner), hidden @ gradient.relu().T
+
+
+class Max(Mean):
+    def reduce(self, hidden: Tensor) -> Tensor:
+        return hidden.max(0).values
+
+
+class Abmil(Aggregator):
+    def build(self, classes: int, dropout: float) -> None:
+        self.gate, self.classify = Gate(), nn.Linear(HIDDEN, classes)
+
+    def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        attention = self.gate(hidden).softmax(0)
+        return self.classify(attention[:, 0] @ hidden), attention
+
+
+class ClamSb(Abmil):
+    def build(self, classes: int, dropout: float) -> None:
+        super().build(classes, dropout)
+        self.instance = nn.ModuleList(nn.Linear(HIDDEN, 2) for _ in range(classes))
+
+    def train_on(self, bag: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
+        """The most attended patches should show the slide's class and no other; the least, not even that."""
+        hidden = self.project(bag)
+        logits, attention = self.pool(hidden)
+        k = min(8, len(bag) // 2)
+        if k == 0:
+            return logits, None
+        order = attention[:, 0].argsort(descending=True)
+        ends = hidden[torch.cat([order[:k], order[-k:]])]
+        truth = (torch.arange(2 * k, device=bag.device) < k).long()
+        losses = [
+            functional.cross_entropy(*((head(ends), truth) if number == target else (head(ends[:k]), truth[k:])))
+            for number, head in enumerate(self.instance)
+        ]
+        return logits, torch.stack(losses).mean()
+
+
+class Dsmil(Aggregator):
+    """The paper's gated variant, which has no critical instance."""
+
+    def build(self, classes: int, dropout: float) -> None:
+        self.instance, self.gate, self.classify = (
+            nn.Linear(HIDDEN, classes),
+            Gate(classes),
+            nn.Linear(HIDDEN, classes),
+        )
+
+    def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        attention = self.gate(hidden).softmax(0)
+        bag_logits = self.classify(attention.T @ hidden).diagonal()
+        return (self.instance(hidden).max(0).values + bag_logits) / 2, attention
+
+
+class DtpTransmil(Aggregator):
+    def build(self, classes: int, dropout: float) -> None:
+        self.gate = Gate()
+        self.token = nn.Parameter(0.02 * torch.randn(1, HIDDEN))
+        self.layers = nn.Sequential(*(nn.TransformerEncoderLayer(HIDDEN, 8, 1024, batch_first=True) for _ in range(2)))
+        self.norm, self.classify = nn.LayerNorm(HIDDEN), nn.Linear(HIDDEN, classes)
+
+    @staticmethod
+    def kept(patches: int) -> int:
+        return min(patches, max(100, min(patches // 4, 2000)))
+
+    def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.gate(hidden)
+        top, rows = scores.topk(self.kept(len(hidden)), dim=0)
+        tokens = torch.cat([self.token, hidden[rows[:, 0]] * top.sigmoid()])
+        return self.classify(self.norm(self.layers(tokens[None])[0, 0])), scores.sigmoid()
+
+
+AGGREGATORS: dict[str, type[Aggregator]] = {
+    "mean": Mean,
+    "max": Max,
+    "abmil": Abmil,
+    "clam-sb": ClamSb,
+    "dsmil": Dsmil,
+    "dtp-transmil": DtpTransmil,
+}

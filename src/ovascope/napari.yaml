@@ -1,0 +1,19 @@
+name: ovascope
+display_name: Ovascope
+contributions:
+  commands:
+    - id: ovascope.panel
+      title: Open the Ovascope panel
+      python_name: ovascope.viewer.panel:Panel
+    - id: ovascope.read
+      title: Open a whole-slide image
+      python_name: ovascope.viewer.reader:get_reader
+  widgets:
+    - command: ovascope.panel
+      display_name: Ovascope
+  readers:
+    - command: ovascope.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.svslide", "*.vms", "*.vmu", "*.czi", "*.avs",
+         "*.dcm", "*.tif", "*.tiff"]

@@ -1,0 +1,1 @@
+"""One slide's result as PDF, HTML and JSON."""

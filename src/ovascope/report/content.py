@@ -1,0 +1,148 @@
+"""What a slide's report says."""
+
+from datetime import datetime
+from typing import Any
+
+from ovascope.analysis import Result
+from ovascope.core.version import __version__
+from ovascope.models.files import card
+from ovascope.report import wording
+from ovascope.report.blocks import Bars, Block, PageBreak, Picture, Pictures, Table, Text
+from ovascope.report.figures import Canvas, hottest, jpeg, patch_pictures
+
+FORMAT_VERSION = 1
+TOP_PATCHES = 6
+_MAPS = (
+    "A map shows where the model looks, not what speaks for a class. "
+    "It is scaled from this slide's lowest score to its highest."
+)
+_METRICS = (
+    "NAAR is the mean heat inside the annotation over that of the whole tissue; 1 is chance. AMR is the share of "
+    "the hottest 10, 25 or 50% of patches' heat that lies inside; the baseline, the annotated share of the tissue, "
+    "is chance. Brackets give the distance from chance. p comes from moving the annotation over the tissue."
+)
+
+
+def as_json(result: Result) -> dict[str, Any]:
+    slide, manifest, reading = result.slide, result.model.manifest, result.reading
+    return {
+        "format": "ovascope-result",
+        "format_version": FORMAT_VERSION,
+        "notice": wording.RESEARCH_ONLY,
+        "slide": {
+            "name": slide.name,
+            "fingerprint": slide.fingerprint,
+            "width": slide.width,
+            "height": slide.height,
+            "mpp": slide.mpp,
+            "mpp_from": slide.scale.origin if slide.scale else None,
+            "synthetic": slide.synthetic,
+        },
+        "call": result.call,
+        "reason": result.reason,
+        "headline": wording.headline(result),
+        "probabilities": result.probabilities,
+        "stages": [stage.to_json() for stage in reading.decision.stages],
+        "alignment": [row.to_json() for row in result.alignment],
+        "notes": result.notes,
+        "patches": {
+            "analysed": len(reading.patches),
+            "tissue": len(result.bag),
+            "unreadable": len(result.bag.unreadable),
+            "size_level0": reading.patches.size,
+        },
+        "top_patches": [
+            {"stage": stage, "x": x, "y": y, "score": float(heat.values[row])}
+            for stage, heat in enumerate(reading.heats, 1)
+            for row in hottest(heat.values, TOP_PATCHES)
+            for x, y in [reading.patches.corners[row].tolist()]
+        ],
+        "model": manifest.model_dump(mode="json", exclude={"format", "format_version", "thresholds"}),
+        "ovascope_version": __version__,
+        "made": datetime.now().astimezone().isoformat(timespec="seconds"),
+    }
+
+
+def as_blocks(result: Result) -> list[Block]:
+    """The first page stands alone; the second holds the evidence and the provenance."""
+    reading, regions = result.reading, result.annotations.regions
+    canvas = Canvas.of(result.slide)
+    classes = ", ".join(sorted({region.label for region in regions}))
+    overview = Picture(canvas.draw(regions), f"Overview. Outlines: {classes}" if regions else "Overview")
+    maps = [
+        Picture(canvas.draw(regions, reading.patches, heat.values), wording.map_title(result, number))
+        for number, heat in enumerate(reading.heats, 1)
+    ]
+    return [
+        *_summary(result),
+        Pictures([overview, *maps[:1]], 2),
+        Text(_MAPS, "small"),
+        *_stages(result),
+        *[Text(wording.alignment_sentence(row)) for row in result.alignment if row.stage == 1][-1:],
+        PageBreak(),
+        *([Pictures(maps[1:], 2)] if maps[1:] else []),
+        *_top_patches(result),
+        Text("Agreement of the maps with the annotations", "heading"),
+        *(
+            [Table(wording.alignment_table(result.alignment)), Text(_METRICS, "small")]
+            if result.alignment
+            else [Text("Undefined: there is no map or no annotation of a finding.")]
+        ),
+        Text("What made this report", "heading"),
+        Table([list(pair) for pair in _provenance(result).items()], header=False),
+    ]
+
+
+def _summary(result: Result) -> list[Block]:
+    manifest = result.model.manifest
+    made = f"{datetime.now().astimezone():%Y-%m-%d %H:%M}"
+    return [
+        Text(result.slide.name, "title"),
+        Text(f"Model {manifest.title}, {len(result.reading.patches):,} patches, {made}", "small"),
+        Text(wording.headline(result), "headline"),
+        *(Text(note, "note") for note in [result.reason, *result.notes] if note),
+    ]
+
+
+def _stages(result: Result) -> list[Block]:
+    blocks: list[Block] = []
+    for stage in result.reading.decision.stages:
+        shares = [(name, share, wording.percent(share)) for name, share in stage.probabilities.items()]
+        blocks += [
+            Text(wording.stage_title(result, stage), "heading"),
+            Text(wording.stage_sentence(stage)),
+            Bars(shares if stage.threshold is None else shares[:1], stage.threshold),
+        ]
+    return [*blocks, Text("Agreement with the annotations", "heading")] if result.alignment else blocks
+
+
+def _top_patches(result: Result) -> list[Block]:
+    patches, heats = result.reading.patches, result.reading.heats
+    tops = [hottest(heat.values, TOP_PATCHES) for heat in heats]
+    pixels = patch_pictures(result.slide, patches, [row for rows in tops for row in rows])
+    blocks: list[Block] = []
+    for number, (heat, rows) in enumerate(zip(heats, tops, strict=True), 1):
+        pictures = [
+            Picture(jpeg(pixels[row]), "{:.2f} at {}, {}".format(heat.values[row], *patches.corners[row]))
+            for row in rows
+            if row in pixels
+        ]
+        if pictures:
+            blocks += [
+                Text(f"Top patches: {wording.map_title(result, number)}", "heading"),
+                Pictures(pictures, 6),
+            ]
+    return blocks
+
+
+def _provenance(result: Result) -> dict[str, str]:
+    slide, manifest = result.slide, result.model.manifest
+    scale = f"{slide.scale.mpp:.4g} µm/px (from the {slide.scale.origin})" if slide.scale else "scale unknown"
+    features = manifest.features
+    return {
+        "Slide": f"{slide.path.name}, {slide.width:,} × {slide.height:,} px, {scale}",
+        "Model": f"{manifest.title}, networks {manifest.networks_sha256[:12]}",
+        **card(manifest),
+        "Patches": f"{features.tiling}; tissue rule: {features.tissue or 'not stated'}",
+        "Software": f"Ovascope {__version__}",
+    }

@@ -1,0 +1,43 @@
+"""`predictions.csv`: a row for each slide that has been reported into a folder."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ovascope.alignment.metrics import ALL
+from ovascope.analysis import Result
+from ovascope.core.files import decode, head, protect, write_csv
+from ovascope.report.wording import RESEARCH_ONLY, headline
+
+_COLUMNS = ("slide", "call", "reason", "headline", "model", "notes", "notice")
+
+
+def summary_row(result: Result) -> dict[str, Any]:
+    words = (headline(result), result.model.manifest.title, " ".join(result.notes), RESEARCH_ONLY)
+    row: dict[str, Any] = dict(zip(_COLUMNS, (result.slide.name, result.call, result.reason, *words), strict=True))
+    row |= {f"p_{name}": share for name, share in result.probabilities.items()}
+    return row | {f"naar_stage{a.stage}": a.naar for a in result.quick_alignment if a.annotation == ALL}
+
+
+def failure_row(slide_name: str, reason: str) -> dict[str, Any]:
+    return dict.fromkeys(_COLUMNS) | {"slide": slide_name, "reason": reason, "notice": RESEARCH_ONLY}
+
+
+def summary_file(folder: Path) -> Path:
+    path = folder / "predictions.csv"
+    protect([path], lambda file: head(file).startswith(",".join(_COLUMNS).encode()))
+    return path
+
+
+def write_summary(folder: Path, rows: Sequence[dict[str, Any]]) -> None:
+    """Earlier runs' rows stay, as their reports do, and so does any column that the user has added."""
+    path = summary_file(folder)
+    earlier = csv.DictReader(io.StringIO(decode(path.read_bytes()) if path.exists() else ""))
+    merged: dict[str, dict[str, Any]] = {row["slide"].removeprefix("'"): row for row in earlier}
+    for row in rows:
+        old = merged.get(row["slide"].removeprefix("'"), {})
+        theirs = {k: v for k, v in old.items() if k and k not in _COLUMNS and not k.startswith(("p_", "naar_"))}
+        merged[row["slide"].removeprefix("'")] = row | theirs
+    write_csv(path, list(merged.values()))

@@ -1,0 +1,72 @@
+"""The words and tables that the panel and the reports share."""
+
+from collections.abc import Sequence
+
+from ovascope.alignment.metrics import ALL, TOP_SHARES, Alignment
+from ovascope.analysis import Result
+from ovascope.models.scheme import Stage
+
+RESEARCH_ONLY = "For research use only. Not for diagnosis."
+FULL_NAMES = {
+    "HGSC": "high-grade serous carcinoma",
+    "EC": "endometrioid carcinoma",
+    "CC": "clear cell carcinoma",
+    "LGSC": "low-grade serous carcinoma",
+    "MC": "mucinous carcinoma",
+}
+
+
+def headline(result: Result) -> str:
+    if result.call is None:
+        return "No call"
+    name = f"{result.call} ({FULL_NAMES[result.call]})" if result.call in FULL_NAMES else result.call
+    return f"Synthetic example: {name}" if result.model.manifest.synthetic else f"If this is carcinoma: {name}"
+
+
+def percent(share: float) -> str:
+    """Never a flat 0% or 100%, which no model can know."""
+    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def stage_sentence(stage: Stage) -> str:
+    if stage.threshold is None:
+        return f"{stage.outcome} is likeliest."
+    side = "at or above" if stage.outcome == stage.target else "below"
+    shown = percent(stage.probabilities[stage.target])
+    return f"{stage.target} {shown}, {side} the threshold of {percent(stage.threshold)}: {stage.outcome}."
+
+
+def stage_title(result: Result, stage: Stage) -> str:
+    if result.model.manifest.scheme.strategy == "flat":
+        return "All classes"
+    first = result.reading.decision.stages[0]
+    unused = stage.number == 2 and first.outcome == first.target
+    return f"Stage {stage.number}{' (not used for this call)' if unused else ''}"
+
+
+def map_title(result: Result, number: int) -> str:
+    stages = result.reading.decision.stages
+    target = f" for {stages[number - 1].target}" if stages else ""
+    drawn = " (synthetic model)" if result.model.manifest.synthetic else ""
+    return f"Stage {number} {result.model.manifest.map_kind}{target}{drawn}"
+
+
+def alignment_sentence(row: Alignment) -> str:
+    where = "the annotations" if row.annotation == ALL else row.annotation
+    if row.naar is None:
+        return f"NAAR is undefined for {where}: {row.reason}."
+    chance = "" if row.p_value is None else f" (p = {row.p_value:.3f})"
+    return f"The heatmap is {row.naar:.1f} times as hot in {where} as over the whole tissue{chance}."
+
+
+def alignment_table(rows: Sequence[Alignment]) -> list[list[str]]:
+    """With each number's distance from chance in brackets."""
+    table = [["Stage", "Annotation", "NAAR", "Baseline", *(f"AMR {q}%" for q in TOP_SHARES), "p"]]
+    for row in rows:
+        cells = [f"undefined: {row.reason}"]
+        if row.naar is not None and row.amr and row.baseline is not None:
+            cells = [f"{row.naar:.2f} ({abs(row.naar - 1):.2f})", f"{row.baseline:.2f}"]
+            cells += [f"{amr:.2f} ({abs(amr - row.baseline):.2f})" for amr in row.amr.values()]
+            cells.append("–" if row.p_value is None else f"{row.p_value:.3f}")
+        table.append([str(row.stage or "–"), row.annotation, *cells])
+    return table

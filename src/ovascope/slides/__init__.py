@@ -1,0 +1,1 @@
+"""Slides: their pixels, their scale, their tissue and the patch grid."""

@@ -1,0 +1,63 @@
+"""A whole slide at low resolution, read block by block so that any size fits in memory."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.core.errors import OvascopeError
+from ovascope.core.progress import Job, Progress
+from ovascope.slides.slide import Box, Slide
+from ovascope.slides.source import Pixels, UnreadableTileError
+
+_CELL = 8  # overview pixels; damage is located this finely
+_MOST_DAMAGED_CELLS = 2000
+
+
+@dataclass
+class Overview:
+    pixels: Pixels
+    damaged: NDArray[np.bool_]  # white in `pixels`, because the file could not be read there
+
+
+def read_overview(slide: Slide, downsample: float) -> Job[Overview]:
+    height, width = (max(1, int(side / downsample)) for side in (slide.height, slide.width))
+    overview = Overview(np.full((height, width, 3), 255, np.uint8), np.zeros((height, width), bool))
+    level = slide.level_for(downsample)
+    reduction = downsample / slide.source.levels[level].downsample
+    down, across = (_CELL * max(1, round(side / reduction / _CELL)) for side in (512, 4096))
+    corners = list(product(range(0, height, down), range(0, width, across)))
+    for done, (top, left) in enumerate(corners):
+        yield Progress("Reading the overview", done, len(corners))
+        _fill(overview, slide, level, left, top, min(across, width - left), min(down, height - top))
+    return overview
+
+
+def _fill(overview: Overview, slide: Slide, level: int, x: int, y: int, width: int, height: int) -> None:
+    """Read a block; around a damaged tile, read what is left of it, from a finer level if need be."""
+    window = np.s_[y : y + height, x : x + width]
+    down, across = np.divide((slide.height, slide.width), overview.damaged.shape)
+    box = Box(x * across, y * down, width * across, height * down)
+    try:
+        overview.pixels[window] = slide.read(box, width, height, level)
+    except UnreadableTileError as error:
+        if level > 0 and max(width, height) <= 4 * _CELL:
+            _fill(overview, slide, level - 1, x, y, width, height)
+        elif max(width, height) > _CELL:
+            side = _CELL * math.ceil(max(width, height) / 2 / _CELL)
+            for top, left in product(range(0, height, side), range(0, width, side)):
+                _fill(
+                    overview,
+                    slide,
+                    level,
+                    x + left,
+                    y + top,
+                    min(side, width - left),
+                    min(side, height - top),
+                )
+        else:
+            overview.damaged[window] = True
+            if np.count_nonzero(overview.damaged) > _MOST_DAMAGED_CELLS * _CELL**2:
+                raise OvascopeError(f"{slide.path.name} is damaged throughout. Copy or scan it again.") from error

@@ -1,0 +1,137 @@
+"""Which slides a label table means, checked before any long work starts."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ovascope.annotations.files import find_annotations, read_annotations
+from ovascope.annotations.regions import Annotations
+from ovascope.core.errors import OvascopeError, refuse
+from ovascope.core.progress import Job, Progress
+from ovascope.features.imported import feature_files
+from ovascope.slides.opening import open_slide, slide_name, slides_in
+from ovascope.slides.slide import Slide
+from ovascope.slides.tiling import patch_size
+from ovascope.training.folds import Split, class_shortages, make_splits
+from ovascope.training.labels import Labels, Row, order_classes
+from ovascope.training.matching import match_files
+from ovascope.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where a cohort's files are. With both slides and features, the features are used."""
+
+    slides: Path | None = None
+    features: Path | None = None
+    annotations: Path | None = None
+    mpp: float | None = None
+    weights: dict[str, Path] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Case:
+    name: str
+    label: str
+    group: str  # the patient, or the slide itself
+    mpp: float | None
+    slide: Path | None = None
+    features: dict[str, Path] = field(default_factory=dict)  # by extractor
+    annotations: Annotations = field(default_factory=Annotations)
+
+
+@dataclass
+class Roster:
+    cases: list[Case]  # by name, so that the order of the table's rows changes nothing
+    classes: tuple[str, ...]
+    notes: list[str]
+    problems: list[str]
+
+    def shortages(self, recipe: Recipe) -> list[str]:
+        return class_shortages(*self._columns(), recipe.folds, recipe.protocol)
+
+    def splits(self, recipe: Recipe) -> list[Split]:
+        return make_splits(*self._columns(), recipe.folds, recipe.protocol, recipe.training.seed)
+
+    def _columns(self) -> tuple[list[str], list[str]]:
+        return [case.label for case in self.cases], [case.group for case in self.cases]
+
+
+def make_roster(labels: Labels, sources: Sources, recipe: Recipe) -> Job[Roster]:
+    """Problems are collected, not raised, so that the user hears of all of them at once."""
+    if not (sources.slides or sources.features):
+        raise OvascopeError("Say where the cohort is: --slides DIR or --features DIR.")
+    refuse([f"{f} is not a folder." for f in (sources.slides, sources.annotations) if f and not f.is_dir()])
+    problems = list(labels.problems)
+    cases = {row: Case(row.slide, row.label, row.patient or "", row.mpp or sources.mpp) for row in labels.rows}
+    if sources.slides:
+        slides = {path: slide_name(path) for path in slides_in(sources.slides.absolute())}
+        for row, path in _matched(labels.rows, slides, sources.slides, problems):
+            cases[row].name, cases[row].slide = slides[path], path
+    if sources.features:
+        for extractor in recipe.extractors:
+            files = feature_files(sources.features.absolute(), extractor)
+            for row, path in _matched(labels.rows, files, next(iter(files)).parent, problems):
+                cases[row].name, cases[row].features[extractor] = files[path], path
+    for case in cases.values():
+        case.group = f"patient {case.group}" if case.group else f"slide {case.name}"
+    roster = Roster(sorted(cases.values(), key=lambda case: case.name), (), list(labels.notes), problems)
+    problems += roster.shortages(recipe)
+    try:
+        roster.classes = order_classes([row.label for row in labels.rows], recipe.first_class)
+    except OvascopeError as error:
+        problems.append(str(error))
+    yield from _inspect(roster, sources)
+    return roster
+
+
+def _matched(rows: list[Row], files: dict[Path, str], folder: Path, problems: list[str]) -> Iterable[tuple[Row, Path]]:
+    found, faults = match_files(rows, files, folder)
+    problems += faults
+    return found.items()
+
+
+def _inspect(roster: Roster, sources: Sources) -> Job[None]:
+    """Open each slide and read its annotations."""
+    contents: dict[Case, str] = {}
+    for done, case in enumerate(roster.cases):
+        yield Progress("Checking the cohort", done, len(roster.cases))
+        try:
+            if case.slide is None:
+                _annotate(case, None, sources.annotations)
+                continue
+            with open_slide(case.slide, case.mpp) as slide:
+                contents[case] = slide.fingerprint
+                if sources.features:
+                    case.mpp = slide.mpp
+                else:
+                    patch_size(slide)
+                _annotate(case, slide, sources.annotations or case.slide.parent)
+        except OvascopeError as error:
+            roster.problems.append(str(error))
+    roster.problems += duplicates(contents)
+    names = {case: case.name.casefold() for case in contents}
+    roster.problems += [f"Two slides are named {same[0].name}. Rename one." for same in _alike(names)]
+    roster.notes += [note for case in roster.cases for note in case.annotations.notes]
+    if sources.annotations and not any(case.annotations for case in roster.cases):
+        roster.problems.append(f"{sources.annotations} holds no annotations that are named after the table's slides.")
+
+
+def _annotate(case: Case, slide: Slide | None, folder: Path | None) -> None:
+    if file := folder and find_annotations(folder, case.name, slide.path.name if slide else ""):
+        case.annotations = read_annotations(file, slide)
+
+
+def duplicates(contents: dict[Case, str]) -> list[str]:
+    return [
+        f"{' and '.join(case.name for case in same)} are the same slide, which would leak across folds. Keep one."
+        for same in _alike(contents)
+    ]
+
+
+def _alike(keys: dict[Case, str]) -> list[list[Case]]:
+    groups = defaultdict(list)
+    for case, key in keys.items():
+        groups[key].append(case)
+    return [group for group in groups.values() if len(group) > 1]

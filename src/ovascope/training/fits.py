@@ -1,0 +1,51 @@
+"""One network to train, named by everything that it depends on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.core.digests import digest_of
+from ovascope.core.version import __version__
+from ovascope.models.manifest import AggregatorName
+from ovascope.training.recipe import Training
+
+
+@dataclass(frozen=True, eq=False)
+class BagFile:
+    """A slide's features on disk, which stay there until they are needed."""
+
+    path: Path
+    chosen: NDArray[np.bool_] | None  # the patches that Region and Ignore leave, if not all
+    digest: str  # of the chosen features
+    identity: str
+    patches: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    aggregator: AggregatorName
+    width: int
+    classes: int
+    thresholded: bool  # Stage 1 of a cascade
+    settings: Training
+    fold: int
+    train: list[tuple[BagFile, int]]
+    validation: list[tuple[BagFile, int]]
+    test: list[BagFile]
+    folder: Path
+
+    @cached_property
+    def network_file(self) -> Path:
+        bags = [[(bag.digest, target) for bag, target in part] for part in (self.train, self.validation)]
+        shape = (self.aggregator, self.width, self.classes, self.thresholded)
+        key = digest_of(__version__, shape, self.settings.model_dump(), self.fold, bags)
+        return self.folder / f"{key[:32]}.safetensors"
+
+    @cached_property
+    def scores_file(self) -> Path:
+        """Apart from the network, so that a changed test slide is scored again without training."""
+        key = digest_of(self.network_file.name, [bag.digest for bag in self.test])
+        return self.folder / f"{key[:32]}.json"

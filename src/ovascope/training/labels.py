@@ -1,0 +1,168 @@
+"""Label tables, as people save them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ovascope.core.errors import OvascopeError
+from ovascope.slides.scale import plausible
+from ovascope.training.tables import readings
+
+# Headings in order of preference, without case, spaces or punctuation.
+_COLUMNS = {
+    "slide": ("slideid", "imageid", "slide", "slidename", "filename", "image", "imagename", "file", "id"),
+    "label": ("label", "labels", "subtype", "histotype", "class", "diagnosis"),
+    "patient": (
+        "patientid",
+        "patient",
+        "patientno",
+        "patientnumber",
+        "subjectid",
+        "subject",
+        "caseid",
+        "case",
+    ),
+    "mpp": ("mpp", "micronsperpixel", "umperpixel"),
+    "tma": ("istma",),
+}
+_SUBTYPES = {
+    "HGSC": ("hgsc", "hgsoc", "hgs", "highgradeserous", "seroushighgrade"),
+    "EC": ("ec", "enoc", "endometrioid"),
+    "CC": ("cc", "ccc", "occc", "ccoc", "clearcell"),
+    "LGSC": ("lgsc", "lgsoc", "lgs", "lowgradeserous", "serouslowgrade"),
+    "MC": ("mc", "moc", "mucinous"),
+}
+_NO_VALUE = {"", "na", "nan", "null", "none", "unknown", "tbd", "value", "ref"}
+_YES, _NO = {"true", "1", "yes", "y", "wahr", "vrai"}, {"false", "0", "no", "n", "falsch", "faux", ""}
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # as a spreadsheet shows it
+    slide: str
+    label: str
+    patient: str | None = None
+    mpp: float | None = None
+
+
+@dataclass(frozen=True)
+class Labels:
+    rows: list[Row]
+    problems: list[str]  # told later, together with those of the files
+    notes: list[str]
+
+
+def plain(text: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def read_labels(path: Path) -> Labels:
+    cells, start, columns = _find_table(path)
+    heading = cells[start]
+    rows, problems, cores = [], [], 0
+    for number, line in enumerate(cells[start + 1 :], start + 2):
+        if not any(line) or line == heading or line[0].startswith("# "):
+            continue
+        value = {key: line[at] if at < len(line) else "" for key, at in columns.items()}
+        try:
+            if any(line[len(heading) :]):
+                raise ValueError("it has more cells than the header; put quotes round a cell that holds a separator")
+            if _is_core(value.get("tma", "")):
+                cores += 1
+            else:
+                rows.append(_row(number, value))
+        except ValueError as error:
+            problems.append(f"{path.name}, row {number}: {error}.")
+    if not rows and not problems:
+        raise OvascopeError(f"{path.name} lists no slides under its header.")
+    notes = [f"{cores} tissue microarray images in {path.name} are left out."] if cores else []
+    return Labels(_one_spelling(rows), problems, notes)
+
+
+def _find_table(path: Path) -> tuple[list[list[str]], int, dict[str, int]]:
+    """The cells, the header's row and the columns. The header is the first row that names slide and label."""
+    found = []
+    for cells in readings(path):
+        for start, line in enumerate(cells[:100]):
+            names = [plain(cell) for cell in line]
+            chosen = {key: next((n for n in known if n in names), "") for key, known in _COLUMNS.items()}
+            if chosen["slide"] and chosen["label"]:
+                if twice := [name for name in chosen.values() if name and names.count(name) > 1]:
+                    raise OvascopeError(f"{path.name} has two columns named {twice[0]!r}. Remove or rename one.")
+                found.append((cells, start, {key: names.index(name) for key, name in chosen.items() if name}))
+                break
+    if len(found) > 1:
+        raise OvascopeError(f"{path.name} holds {len(found)} label tables. Save the right sheet by itself.")
+    if not found:
+        raise OvascopeError(
+            f"{path.name} has no header that names a slide column and a label column. "
+            "Call them slide_id and label, and save the table as CSV or xlsx."
+        )
+    return found[0]
+
+
+def _is_core(cell: str) -> bool:
+    if plain(cell) not in _YES | _NO:
+        raise ValueError(f"is_tma is {cell!r}; write True or False")
+    return plain(cell) in _YES
+
+
+def _row(number: int, value: dict[str, str]) -> Row:
+    if not value["slide"]:
+        raise ValueError("it names no slide; fill it in or delete the row")
+    if plain(value["label"]) in _NO_VALUE:
+        raise ValueError(f"{value['slide']} has no label; fill it in or delete the row")
+    patient = value.get("patient")
+    if patient is not None and plain(patient) in _NO_VALUE:
+        raise ValueError(f"{value['slide']} has no patient; fill it in, so that no patient is split across folds")
+    # Spreadsheets drop leading zeros from some cells and not from others.
+    patient = patient and (patient.lstrip("0") if patient.isdigit() else patient.casefold())
+    return Row(number, value["slide"], value["label"], patient, _mpp(value.get("mpp", "")))
+
+
+def _mpp(cell: str) -> float | None:
+    if plain(cell) in _NO_VALUE:
+        return None
+    number = cell.replace(",", ".")
+    if not re.fullmatch(r"\d*\.?\d+([eE][-+]?\d+)?", number) or not plausible(float(number)):
+        raise ValueError(f"mpp is {cell!r}; write µm per pixel as a number, such as 0.5")
+    return float(number)
+
+
+def subtype(label: str) -> str | None:
+    """The paper's abbreviation, if `label` names one of the five ovarian subtypes."""
+    words = re.sub("ovarian|oftheovary|ovary|(adeno)?carcinoma|cancer", "", plain(label))
+    return next((name for name, spellings in _SUBTYPES.items() if words in spellings), None)
+
+
+def _key(label: str) -> str:
+    """Case, spaces and hyphens between words do not make another class; a sign, as in "ER-", does."""
+    return re.sub(r"(?<=\w)[\s_\-–]+(?=\w)", "", unicodedata.normalize("NFKC", label).casefold())
+
+
+def _one_spelling(rows: list[Row]) -> list[Row]:
+    # Other organs have clear cell and mucinous carcinomas too, and keep their own words.
+    ovarian = any(subtype(row.label) in ("HGSC", "LGSC") for row in rows)
+    usual: dict[str, str] = {}
+    for label, _ in Counter(sorted((row.label for row in rows), reverse=True)).most_common():
+        usual.setdefault(_key(label), (ovarian and subtype(label)) or label)
+    return [replace(row, label=usual[_key(row.label)]) for row in rows]
+
+
+def order_classes(labels: Sequence[str], first: str | None) -> tuple[str, ...]:
+    """The first class leads: the one asked for, else HGSC, else the largest."""
+    counts = Counter(sorted(labels))
+    if len(counts) < 2:
+        raise OvascopeError(f"The table needs two classes or more, and has {', '.join(counts) or 'none'}.")
+    if first is None:
+        leader = "HGSC" if "HGSC" in counts else counts.most_common(1)[0][0]
+    elif matches := [name for name in counts if _key(name) == _key(first) or name == subtype(first)]:
+        leader = matches[0]
+    else:
+        raise OvascopeError(f"The first class {first!r} is not in the table, which has {', '.join(counts)}.")
+    order = list(_SUBTYPES)
+    rest = sorted(counts.keys() - {leader}, key=lambda n: (order.index(n) if n in order else len(order), n))
+    return (leader, *rest)

@@ -1,0 +1,144 @@
+"""Training one network."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ovascope.core.errors import OvascopeError
+from ovascope.core.files import write_bytes, write_json
+from ovascope.core.memory import reuse_freed_memory
+from ovascope.core.progress import Job, Progress
+from ovascope.core.triton import isolate_triton
+from ovascope.features.devices import choose_device
+from ovascope.features.imported import read_features
+from ovascope.models.aggregators import AGGREGATORS, Aggregator
+from ovascope.training.fits import BagFile, Fit
+from ovascope.training.recipe import Training
+from ovascope.training.scores import auroc, balanced_accuracy, confusion, youden_threshold
+
+HOST_BUDGET_BYTES = 1 << 30  # for each worker; the system's file cache, which they share, holds the rest
+
+
+class Bags:
+    """Bags on the training device, as many as fit a budget. The others are read at each step."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._held: dict[str, Tensor] = {}
+        self._room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else HOST_BUDGET_BYTES
+
+    def __call__(self, file: BagFile) -> Tensor:
+        bag = self._held.get(file.digest)
+        if bag is None:
+            features = read_features(file.path)
+            bag = torch.from_numpy(features if file.chosen is None else features[file.chosen])
+            bag = (bag.half() if torch.equal(bag.half().to(bag.dtype), bag) else bag.float()).to(self.device)
+            if bag.nbytes <= self._room:
+                self._held[file.digest], self._room = bag, self._room - bag.nbytes
+        return bag.float()
+
+
+def run_fit(fit: Fit, device: str = "auto") -> Job[None]:
+    """Train the network unless that is done, then write its threshold and its test slides' logits."""
+    isolate_triton()
+    reuse_freed_memory()
+    bags = Bags(torch.device(choose_device(device)))
+    with _reproducible(fit.settings.seed * 100 + fit.fold):
+        network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, fit.settings.dropout).to(bags.device)
+        if not fit.network_file.is_file():
+            best = yield from _train(network, fit, bags)
+            write_bytes(fit.network_file, safetensors.torch.save(best))
+        network.load_state_dict(safetensors.torch.load_file(fit.network_file))
+        threshold = 0.0
+        if fit.thresholded:
+            logits = _logits(network, [bag for bag, _ in fit.validation], bags).double().numpy()
+            first = np.array([target == 0 for _, target in fit.validation])
+            threshold = youden_threshold(first, logits[:, 0] - logits[:, 1])
+        write_json(fit.scores_file, {"threshold": threshold, "logits": _logits(network, fit.test, bags).tolist()})
+
+
+@contextmanager
+def _reproducible(seed: int) -> Iterator[None]:
+    """One thread, so that sums do not depend on the number of cores. Folds run side by side instead."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # weight decay shrinks idle weights to numbers that a CPU is slow on
+    torch.manual_seed(seed)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
+    settings, on_gpu = fit.settings, bags.device.type == "cuda"
+    weights = class_weights([target for _, target in fit.train], fit.classes, settings.weight_exponent)
+    parameters = list(network.parameters())
+    optimiser = torch.optim.Adam(parameters, weight_decay=settings.weight_decay, fused=True)
+    scaler = torch.GradScaler("cuda", enabled=on_gpu)
+    best, best_epoch, best_state = (-math.inf, -math.inf), 0, {}
+    for epoch in range(settings.epochs):
+        optimiser.param_groups[0]["lr"] = learning_rate(settings, epoch)
+        network.train()
+        for step, number in enumerate(torch.randperm(len(fit.train)).tolist()):
+            bag, target = fit.train[number]
+            with torch.autocast("cuda", torch.float16, enabled=on_gpu):
+                logits, on_patches = network.train_on(bags(bag), target)
+            loss = focal_loss(logits.float(), target, weights[target], settings.gamma)
+            optimiser.zero_grad()
+            scaler.scale(loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
+            scaler.unscale_(optimiser)
+            torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+            scaler.step(optimiser)
+            scaler.update()
+            yield Progress("Training", epoch + step / len(fit.train), settings.epochs, main=True)
+        merit = _merit(network, fit, bags, weights)
+        if merit > best:
+            best, best_epoch = merit, epoch
+            best_state = {key: value.to("cpu", copy=True) for key, value in network.state_dict().items()}
+        elif epoch - best_epoch >= settings.patience:
+            break
+    return best_state
+
+
+def _merit(network: Aggregator, fit: Fit, bags: Bags, weights: list[float]) -> tuple[float, float]:
+    """Higher is better. Ties go to the lower loss, or a small cohort would stop on an untrained epoch."""
+    logits = _logits(network, [bag for bag, _ in fit.validation], bags)
+    if not logits.isfinite().all():
+        raise OvascopeError(f"Training {fit.aggregator} diverged. Check the features' range and the learning rate.")
+    truth = np.array([target for _, target in fit.validation])
+    if fit.thresholded:
+        score = auroc(truth, logits.double().log_softmax(1).numpy())
+    else:
+        score = balanced_accuracy(confusion(truth, logits.argmax(1).numpy(), fit.classes))
+    loss = sum(focal_loss(row, t, weights[t], fit.settings.gamma) for row, t in zip(logits, truth, strict=True))
+    return round(score, 9), -float(loss)
+
+
+@torch.no_grad()
+def _logits(network: Aggregator, files: Sequence[BagFile], bags: Bags) -> Tensor:
+    network.eval()
+    return torch.stack([network(bags(file)) for file in files]).cpu()
+
+
+def class_weights(targets: Sequence[int], classes: int, exponent: float) -> list[float]:
+    weights = np.bincount(targets, minlength=classes).astype(float) ** -exponent
+    return list((weights / weights.mean()).tolist())
+
+
+def focal_loss(logits: Tensor, target: int, weight: float, gamma: float) -> Tensor:
+    log_p = logits.log_softmax(0)[target]
+    return -weight * (1 - log_p.exp()).clamp(min=1e-12) ** gamma * log_p
+
+
+def learning_rate(settings: Training, epoch: int) -> float:
+    warm = round(settings.epochs * settings.warm_up_share)
+    if epoch < warm:
+        return settings.learning_rate * (epoch + 1) / warm
+    return settings.learning_rate * (1 + math.cos(math.pi * (epoch - warm) / (settings.epochs - warm))) / 2

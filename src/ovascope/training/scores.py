@@ -1,0 +1,63 @@
+"""Measures of a classifier, and the Stage 1 threshold."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import roc_auc_score, roc_curve
+
+_RESAMPLES = 2000
+
+
+def youden_threshold(first: NDArray[np.bool_], margins: NDArray) -> float:
+    """Midway between the neighbouring margins at the best J; of equally good gaps, the widest."""
+    false, true, cuts = roc_curve(first, margins, drop_intermediate=False)
+    upper, lower, j = cuts[1:-1], cuts[2:], (true - false)[1:-1]
+    if not len(j):
+        return float(margins[0])
+    best = np.where(j >= j.max() - 1e-9, upper - lower, -1).argmax()
+    return float(upper[best] + lower[best]) / 2
+
+
+def confusion(truth: ArrayLike, calls: ArrayLike, classes: int) -> NDArray[np.intp]:
+    """Counts, with a row for each true class. scikit-learn's is too slow for thousands of resamples."""
+    return np.bincount(np.asarray(truth) * classes + calls, minlength=classes**2).reshape(classes, classes)
+
+
+def balanced_accuracy(matrix: NDArray) -> float:
+    present = matrix.sum(axis=1) > 0
+    return float((matrix.diagonal()[present] / matrix.sum(axis=1)[present]).mean())
+
+
+def auroc(truth: NDArray, probabilities: NDArray) -> float:
+    """With more than two classes, the mean over each class against the rest."""
+    classes = range(probabilities.shape[1] if probabilities.shape[1] > 2 else 1)
+    return float(np.mean([roc_auc_score(truth == c, probabilities[:, c]) for c in classes]))
+
+
+def bootstrap(
+    measure: Callable[[NDArray[np.intp]], float], truth: NDArray, groups: Sequence[str], seed: int
+) -> tuple[float, float]:
+    """The 95% interval of `measure`, a function of slide numbers. Patients are drawn whole, class by class."""
+    _, first, owner = np.unique(groups, return_index=True, return_inverse=True)
+    strata = [np.flatnonzero(truth[first] == label) for label in np.unique(truth[first])]
+    rng, slides = np.random.default_rng(seed), np.arange(len(truth))
+    values = []
+    for _ in range(_RESAMPLES):
+        drawn = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
+        values.append(measure(slides.repeat(np.bincount(drawn, minlength=len(first))[owner])))
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def accuracy_interval(
+    truth: NDArray, calls: NDArray, classes: int, groups: Sequence[str], seed: int
+) -> tuple[float, float]:
+    """For balanced accuracy. A bootstrap alone claims certainty when no slide was missed, so it is
+    widened to the interval that each class's count allows (Jeffreys' prior)."""
+    low, high = bootstrap(lambda n: balanced_accuracy(confusion(truth[n], calls[n], classes)), truth, groups, seed)
+    matrix = confusion(truth, calls, classes)
+    right, wrong = matrix.diagonal(), matrix.sum(axis=1) - matrix.diagonal()
+    recalls = np.random.default_rng(seed).beta(right + 0.5, wrong + 0.5, (_RESAMPLES, classes))
+    least, most = np.percentile(recalls.mean(axis=1), [2.5, 97.5])
+    return min(low, float(least)), max(high, float(most))

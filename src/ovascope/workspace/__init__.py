@@ -1,0 +1,1 @@
+"""What the user has made in the viewer, kept outside the cache."""
