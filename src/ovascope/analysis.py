@@ -1,11 +1,14 @@
 """A slide, a model and annotations make one result. The viewer, the commands and the API all get it here."""
 
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from ovascope.alignment.chance import p_value
 from ovascope.alignment.metrics import Alignment, Heat, class_coverage
@@ -13,10 +16,11 @@ from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.files import read_annotations
 from ovascope.annotations.regions import Annotations
 from ovascope.core.errors import OvascopeError
-from ovascope.core.progress import Job, Progress, finish
+from ovascope.core.progress import Job, Progress, finish, relay
 from ovascope.features.bag import Bag
 from ovascope.features.extraction import extract
 from ovascope.features.imported import read_bag
+from ovascope.features.order import Watcher, even_sample
 from ovascope.models.files import load_model
 from ovascope.models.model import Model
 from ovascope.models.scheme import Decision
@@ -24,6 +28,8 @@ from ovascope.slides.opening import open_slide
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.tiling import FEWEST_PATCHES, scale_notes
+
+PROVISIONAL_FROM = 100  # patches
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +44,34 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False)
+class Partial:
+    """Which of a bag's rows hold features yet."""
+
+    arrived: NDArray[np.bool_]
+    sample: NDArray[np.bool_]  # those of them that are an even sample of the tissue
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     slide: Slide
     model: Model
     bag: Bag  # all of the tissue
     annotations: Annotations
     reading: Reading
+    partial: Partial | None = None
+
+    @property
+    def provisional(self) -> bool:
+        return self.partial is not None
+
+    def own_scores(self, heat: Heat) -> NDArray:
+        """`heat`, with -1 for the patches that only borrow a neighbour's score while the result is provisional."""
+        return np.where(self.partial.arrived[self.reading.chosen], heat.values, -1) if self.partial else heat.values
+
+    @property
+    def doubts(self) -> Sequence[str]:
+        """The reasons to distrust the call, if there are any."""
+        return ()
 
     @property
     def call(self) -> str | None:
@@ -90,7 +118,7 @@ class Result:
         return replace(
             self,
             annotations=annotations,
-            reading=self.reading if same else _read(self.model, self.bag, chosen),
+            reading=self.reading if same else _read(self.model, self.bag, chosen, self.partial),
         )
 
 
@@ -108,8 +136,8 @@ def analyse(
     model = model if isinstance(model, Model) else load_model(model)
     if isinstance(annotations, str | Path):
         annotations = read_annotations(annotations, slide)
-    paths = (Path(path) if path else None for path in (weights, features))
-    return finish(analysing(slide, model, annotations or Annotations(), device, *paths))
+    weights, features = (Path(path) if path else None for path in (weights, features))
+    return finish(analysing(slide, model, annotations or Annotations(), device, weights, features))
 
 
 def analysing(
@@ -119,7 +147,9 @@ def analysing(
     device: str = "auto",
     weights: Path | None = None,
     features: Path | None = None,
+    watcher: Watcher | None = None,
 ) -> Job[Result]:
+    """With a `watcher`, provisional results are yielded on the way, as `Progress.news`."""
     spec = model.manifest.features
     if features:
         bag = yield from _imported(slide, features)
@@ -129,21 +159,40 @@ def analysing(
             "takes only such features. Give this slide's feature file (--features on the command line)."
         )
     else:
-        (bag,) = yield from extract(slide, [spec], {spec.extractor: weights} if weights else None, device)
+        job = extract(slide, [spec], {spec.extractor: weights} if weights else None, device, watcher)
+        (bag,) = yield from relay(job, _Previews(slide, model, annotations)) if watcher else job
     yield Progress("Applying the model")
     return result_of(slide, model, bag, annotations)
 
 
-def result_of(slide: Slide, model: Model, bag: Bag, annotations: Annotations) -> Result:
-    return Result(slide, model, bag, annotations, _read(model, bag, _choose(bag, annotations)))
+def result_of(slide: Slide, model: Model, bag: Bag, annotations: Annotations, partial: Partial | None = None) -> Result:
+    return Result(slide, model, bag, annotations, _read(model, bag, _choose(bag, annotations), partial), partial)
+
+
+class _Previews:
+    """Turns extraction's progress into provisional results, as often as a twentieth of the time allows."""
+
+    def __init__(self, slide: Slide, model: Model, annotations: Annotations) -> None:
+        self._slide, self._model, self._annotations = slide, model, annotations
+        self._due = 0.0
+
+    def __call__(self, progress: Progress) -> Progress:
+        start = time.monotonic()
+        if not progress.news or start < self._due or not 0 < progress.done < progress.total:
+            return replace(progress, news=None)
+        draft, slide = progress.news[0], self._slide
+        bag = Bag(draft.features, draft.patches, draft.spec, finish(slide.digest()), synthetic=slide.synthetic)
+        partial = Partial(draft.done.copy(), even_sample(draft.patches, draft.done))
+        result = result_of(slide, self._model, bag, self._annotations, partial)
+        spent = time.monotonic() - start if self._due else 0  # the first one also loads the model
+        self._due = time.monotonic() + max(1.0, 20 * spent)
+        return replace(progress, news=result)
 
 
 def _imported(slide: Slide, path: Path) -> Job[Bag]:
     bag = read_bag(path, slide.mpp)
     if bag.patches is None:
-        raise OvascopeError(
-            " ".join(bag.notes) or f"{path.name} does not say where its patches lie. Give the .h5 file."
-        )
+        raise OvascopeError(" ".join(bag.notes))
     outside = (bag.patches.corners >= (slide.width, slide.height)).any()
     if outside or (not bag.spec.imported and bag.identity != (yield from slide.digest())):
         raise OvascopeError(f"{path.name} was not made from {slide.path.name}. Give this slide's own feature file.")
@@ -155,23 +204,32 @@ def _choose(bag: Bag, annotations: Annotations) -> NDArray[np.bool_]:
     return chosen_patches(bag.patches, annotations.regions)
 
 
-def _read(model: Model, bag: Bag, chosen: NDArray[np.bool_]) -> Reading:
-    part = bag.only(chosen)
-    assert part.patches is not None
-    if len(part) < min(FEWEST_PATCHES, len(bag)):
-        reason = f"The Region and Ignore annotations leave {len(part)} patches, and {FEWEST_PATCHES} are needed."
-        return Reading(chosen, part.patches, Decision(None, reason=reason), [], [])
-    prediction = model.predict(part)
-    decision, notes = prediction.decision, []
+def _read(model: Model, bag: Bag, chosen: NDArray[np.bool_], partial: Partial | None) -> Reading:
+    assert bag.patches is not None
+    patches, count = bag.patches if chosen.all() else bag.patches[chosen], int(chosen.sum())
+    notes = [f"The Region and Ignore annotations leave {count} of {len(bag)} patches."] if count < len(bag) else []
+    seen = chosen & partial.arrived if partial else chosen
+    if count < min(FEWEST_PATCHES, len(bag)) or not seen.any():
+        reason = f"At least {FEWEST_PATCHES} patches are needed."
+        return Reading(chosen, patches, Decision(None, reason=reason), [], notes)
+    prediction = model.predict(bag.only(seen))
+    decision, maps = prediction.decision, prediction.maps
+    if partial:
+        sample = chosen & partial.sample
+        if sample.sum() < PROVISIONAL_FROM:
+            decision = Decision(None, reason=f"A provisional call needs {PROVISIONAL_FROM} patches from all over.")
+        elif not np.array_equal(sample, seen):
+            decision = model.predict(bag.only(sample)).decision
+        nearest = KDTree(bag.patches.corners[seen]).query(patches.corners)[1]
+        maps = [scores[nearest] for scores in maps]
+        notes.insert(0, f"Provisional: {seen.sum():,} of {count:,} patches are in. The call and the map may change.")
     # Probabilities are withheld with the call, since they would give the subtype away.
     if model.manifest.synthetic and not bag.synthetic:
         decision = Decision(None, reason="This model was trained on synthetic slides and knows no real tissue.")
     elif bag.too_damaged:
         decision = Decision(None, reason="Too much of the slide could not be read. Copy or scan it again.")
-    if len(part) < len(bag):
-        notes.append(f"The Region and Ignore annotations leave {len(part)} of {len(bag)} patches to analyse.")
     if prediction.fold is not None:
         notes.append("The model was trained with this slide, so only the fold that never saw it was asked.")
     if bag.spec.imported:
         notes.append("The features are imported: nothing proves that they were made as the training features were.")
-    return Reading(chosen, part.patches, decision, [Heat(scores) for scores in prediction.maps], notes)
+    return Reading(chosen, patches, decision, [Heat(scores) for scores in maps], notes)

@@ -13,7 +13,6 @@ contributions:
       display_name: Ovascope
   readers:
     - command: ovascope.read
-      accepts_directories: true
       filename_patterns:
         ["*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.svslide", "*.vms", "*.vmu", "*.czi", "*.avs",
-         "*.dcm", "*.tif", "*.tiff"]
+         "*.dcm", "*.tif", "*.tiff", "*.btf", "*.png", "*.jpg", "*.jpeg"]

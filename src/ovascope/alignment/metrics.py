@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovascope.annotations.coverage import coverage
-from ovascope.annotations.regions import IGNORE, ONLY_HERE, Region
+from ovascope.annotations.regions import Region, findings
 from ovascope.slides.patches import Patches
 
 TOP_SHARES = (10, 25, 50)
@@ -79,14 +79,8 @@ class Heat:
 
 def class_coverage(patches: Patches, regions: Sequence[Region]) -> list[tuple[str, NDArray[np.float64]]]:
     """The coverage of each class of finding and, last, of all together. Empty without findings."""
-    findings = [region for region in regions if region.label not in (ONLY_HERE, IGNORE)]
-    if not findings:
-        return []
-    # A class that the user has called "all" must not pass for the total.
-    return [
-        (
-            f"{label} (class)" if label == ALL else label,
-            coverage(patches, [r for r in findings if r.label == label]),
-        )
-        for label in sorted({region.label for region in findings})
-    ] + [(ALL, coverage(patches, findings))]
+    found = findings(regions)
+    classes = {label: [r for r in found if r.label == label] for label in sorted({r.label for r in found})}
+    if ALL in classes:  # a class that the user has called so must not pass for the total
+        classes[f"{ALL} (class)"] = classes.pop(ALL)
+    return [(name, coverage(patches, group)) for name, group in (classes | {ALL: found}).items() if group]

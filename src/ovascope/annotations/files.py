@@ -1,48 +1,60 @@
 """Reading, writing and finding annotation files."""
 
+import gzip
 import json
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import shapely
 import shapely.affinity
+from defusedxml import DefusedXmlException, ElementTree
 
-from ovascope.annotations.geojson import MARK, parse_geojson, to_collection, to_feature
-from ovascope.annotations.regions import Annotations, Region
+from ovascope.annotations.geojson import GENERATOR, parse_geojson, to_collection, to_feature
+from ovascope.annotations.regions import MOST_VERTICES, Annotations, Region
+from ovascope.annotations.xml_formats import parse_xml
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import decode, head, protect, write_bytes
+from ovascope.slides.opening import MASK_MARKS
 from ovascope.slides.slide import Slide
 
-ENDINGS = (".geojson", ".json")
+OUTLINE_ENDINGS = (".geojson", ".json", ".geojson.gz", ".json.gz", ".geojson.zip", ".xml", ".ndpa")
+MASK_ENDINGS = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
+MOST_BYTES = 256 << 20
+_MALFORMED = (
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError),
+    *(ParseError, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, shapely.errors.GEOSException),
+)
 
 
 def read_annotations(path: str | Path, slide: Slide | None = None) -> Annotations:
-    """The regions in an annotation file, in level-0 pixels. With `slide`, they are checked against it."""
+    """The regions in an annotation file, in level-0 pixels. Give `slide` to have them fitted to it and checked."""
     path = Path(path)
     if not path.is_file():
-        raise OvascopeError(f"{path} does not exist. Check the path of the annotations.")
+        raise OvascopeError(f"{path} is not a file. Check the path of the annotations.")
     left_out: Counter[str] = Counter()
     try:
-        found = list(parse_geojson(json.loads(decode(path.read_bytes())), left_out))
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        shapely.errors.GEOSException,
-    ) as error:
-        raise OvascopeError(f"{path.name} is not an annotation file that Ovascope can read ({error}).") from error
-    if slide:
-        found = _shifted(found, *slide.source.origin)
+        found = _parse(path, slide, left_out)
+    except DefusedXmlException as error:
+        raise OvascopeError(
+            f"{path.name} declares XML entities, which no annotation tool does. It is refused."
+        ) from error
+    except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise OvascopeError(f"{path.name} cannot be read as annotations: {cause}.") from error
     regions = tuple(region for region in found if region.shape.area > 0)
+    if shapely.get_num_coordinates([region.shape for region in regions]).sum() > MOST_VERTICES:
+        raise OvascopeError(f"{path.name} has over {MOST_VERTICES:,} vertices. Simplify its outlines.")
     left_out["empty outline"] += len(found) - len(regions)
     notes = []
     if counts := [f"{count} {kind}{'s' * (count > 1)}" for kind, count in left_out.items() if count]:
         notes.append(f"Left out of {path.name}, since they are not regions: {', '.join(counts)}.")
-    if slide and (outside := _count_outside(regions, slide)):
+    if slide and (outside := count_outside(regions, slide)):
         notes.append(
             f"{outside} of the {len(regions)} regions in {path.name} lie outside the slide. "
             "The file probably belongs to another slide."
@@ -50,25 +62,70 @@ def read_annotations(path: str | Path, slide: Slide | None = None) -> Annotation
     return Annotations(regions, tuple(notes))
 
 
-def _count_outside(regions: Iterable[Region], slide: Slide) -> int:
+def _parse(path: Path, slide: Slide | None, left_out: Counter[str]) -> list[Region]:
+    if path.suffix.lower() in MASK_ENDINGS:
+        from ovascope.annotations.masks import parse_mask  # libvips is slow to load
+
+        return list(parse_mask(path, slide))
+    text = decode(_content(path)).strip()
+    if text.startswith("<"):
+        return parse_xml(ElementTree.fromstring(text), slide, left_out)
+    if not text.startswith(("{", "[")):
+        raise ValueError("it is neither GeoJSON, XML nor a mask image" if text else "it holds no text")
+    regions = list(parse_geojson(json.loads(text), left_out))
+    return _shifted(regions, *slide.source.origin) if slide else regions
+
+
+def _content(path: Path) -> bytes:
+    def limited(file: IO[bytes] | gzip.GzipFile) -> bytes:
+        with file:
+            if path.stat().st_size > MOST_BYTES or len(content := file.read(MOST_BYTES + 1)) > MOST_BYTES:
+                raise ValueError(f"it is over {MOST_BYTES >> 20} MB; export the annotations without the cells")
+        return content
+
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"]
+            if len(names) != 1:
+                raise ValueError(f"it holds {len(names)} files, not one")
+            return limited(archive.open(names[0]))
+    return limited(gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
+
+
+def count_outside(regions: Iterable[Region], slide: Slide) -> int:
     image = shapely.box(0, 0, slide.width, slide.height)
-    return sum(region.shape.intersection(image).area < region.shape.area / 2 for region in regions)
+    return sum(not image.covers(r.shape) and r.shape.intersection(image).area < r.shape.area / 2 for r in regions)
 
 
 def _shifted(regions: Iterable[Region], x: int, y: int) -> list[Region]:
+    """QuPath counts from the corner of the scanned area, which in MRXS and SCN is not the image's."""
     return [replace(r, shape=shapely.affinity.translate(r.shape, x, y)) if x or y else r for r in regions]
 
 
 def write_annotations(regions: Iterable[Region], path: Path, slide: Slide | None = None) -> None:
     """Write GeoJSON that QuPath opens."""
-    protect([path], lambda file: MARK["generator"] in head(file).decode(errors="ignore"))
     x, y = slide.source.origin if slide else (0, 0)
-    write_bytes(path, to_collection(map(to_feature, _shifted(regions, -x, -y))))
+    write_features(map(to_feature, _shifted(regions, -x, -y)), path)
 
 
-def find_annotations(folder: Path, slide_name: str, slide_file: str = "") -> Path | None:
-    """The annotation file in `folder` that is named after a slide. Ovascope's reports are passed over."""
-    stems = {stem.casefold() for stem in (slide_name, slide_file) if stem}
+def write_features(features: Iterable[dict[str, Any]], path: Path) -> None:
+    protect([path], lambda file: GENERATOR.encode() in head(file))
+    write_bytes(path, to_collection(features))
+
+
+def find_annotations(folder: Path, slide_name: str, slide_path: Path | None = None) -> Path | None:
+    """The annotation file in `folder` that is named after a slide; of several, the first in the endings' order."""
+    stems = dict.fromkeys([slide_name, slide_path.name if slide_path else slide_name])
+    endings = [*OUTLINE_ENDINGS, *(mark + ending for mark in MASK_MARKS for ending in MASK_ENDINGS)]
+    if not (slide_path and folder.samefile(slide_path.parent)):  # beside the slide, that is a picture of it
+        endings += MASK_ENDINGS
     files = {file.name.casefold(): file for file in folder.iterdir()}
-    named = (files.get(stem + ending) for ending in ENDINGS for stem in sorted(stems))
-    return next((file for file in named if file and b'"ovascope-result"' not in head(file)), None)
+    named = (files.get((stem + ending).casefold()) for ending in endings for stem in stems)
+    return next((file for file in named if file and file.is_file() and not _is_other(file)), None)
+
+
+def _is_other(file: Path) -> bool:
+    """Ovascope's own report, or a scanner's notes on the slide."""
+    start = decode(head(file, 4096)) or head(file, 4096).decode(errors="ignore")
+    signs = {".json": ("Feature", "Polygon", '"geometry"'), ".xml": ("nnotations",)}.get(file.suffix.lower())
+    return '"ovascope-result"' in start or bool(signs and start.strip() and not any(sign in start for sign in signs))

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import shapely
@@ -17,8 +18,10 @@ from ovascope.annotations.regions import (
     make_region,
     with_holes,
 )
+from ovascope.core.errors import refuse_newer
 
-MARK = {"generator": "ovascope-annotations", "format_version": 1}
+GENERATOR, FORMAT_VERSION = "ovascope-annotations", 1
+_MODEL = "Ovascope model"
 _OLD_KINDS = {
     "PathCellObject": "cell",
     "PathDetectionObject": "detection",
@@ -31,6 +34,8 @@ _NOT_AREAS = {"Point": "point", "MultiPoint": "point", "LineString": "line", "Mu
 
 def parse_geojson(content: Any, left_out: Counter[str]) -> Iterator[Region]:
     """The regions in a collection, a list, one feature or a bare geometry."""
+    if isinstance(content, dict) and content.get("generator") == GENERATOR:
+        refuse_newer("The file", content.get("format_version"), FORMAT_VERSION)
     if isinstance(content, list) or content["type"] == "FeatureCollection":
         for feature in content if isinstance(content, list) else content["features"]:
             yield from parse_geojson(feature, left_out)
@@ -45,7 +50,8 @@ def parse_geojson(content: Any, left_out: Counter[str]) -> Iterator[Region]:
             left_out[_NOT_AREAS[geometry["type"]]] += 1
         else:
             label, colour = _classification(properties)
-            yield make_region(_shape(geometry), label, colour, str(properties.get("name") or ""))
+            region = make_region(_shape(geometry), label, colour, str(properties.get("name") or ""))
+            yield replace(region, model_made=(properties.get("metadata") or {}).get("made_by") == _MODEL)
     yield from parse_geojson(properties.get("childObjects") or [], left_out)
 
 
@@ -93,9 +99,19 @@ def to_feature(region: Region) -> dict[str, Any]:
         properties["classification"] = {"name": region.label, "color": list(region.colour)}
     if region.name:
         properties["name"] = region.name
+    if region.model_made:
+        properties["metadata"] = {"made_by": _MODEL}
     geometry = json.loads(shapely.to_geojson(region.shape))
     return {"type": "Feature", "id": region.id, "geometry": geometry, "properties": properties}
 
 
 def to_collection(features: Iterable[dict[str, Any]]) -> bytes:
-    return json.dumps({"type": "FeatureCollection", **MARK, "features": list(features)}).encode()
+    mark = {"generator": GENERATOR, "format_version": FORMAT_VERSION}
+    return json.dumps({"type": "FeatureCollection", **mark, "features": list(features)}).encode()
+
+
+def tile_feature(x: int, y: int, size: int, measurements: dict[str, float], colour: list[int]) -> dict[str, Any]:
+    """A patch as a QuPath tile, which Measure > Show measurement maps can colour."""
+    ring = [[x, y], [x + size, y], [x + size, y + size], [x, y + size], [x, y]]
+    properties = {"objectType": "tile", "color": colour, "measurements": measurements}
+    return {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}, "properties": properties}

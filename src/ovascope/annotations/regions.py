@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 Colour: TypeAlias = tuple[int, int, int]
 Shape: TypeAlias = shapely.Polygon | shapely.MultiPolygon
@@ -16,6 +16,7 @@ Shape: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 # These two classes choose what is analysed. They are not findings, so they get no NAAR.
 ONLY_HERE, IGNORE = "Region", "Ignore"
 UNCLASSIFIED = "Unclassified"
+MOST_VERTICES = 2_000_000
 COLOURS: dict[str, Colour] = {
     "Tumor": (200, 0, 0),
     "Stroma": (0, 158, 115),
@@ -33,6 +34,7 @@ class Region:
     label: str
     colour: Colour
     name: str = ""
+    model_made: bool = False  # cut from a heatmap, so agreeing with one proves nothing
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
@@ -71,6 +73,8 @@ def enclosed(vertices: ArrayLike) -> Shape:
         return shapely.Polygon()
     if points.ndim != 2 or not (np.abs(points) < 1e9).all():
         raise ValueError("a coordinate is not a usable number")
+    if len(points) > MOST_VERTICES:
+        raise ValueError(f"an outline has over {MOST_VERTICES:,} vertices")
     polygon = shapely.Polygon(points[:, :2])
     if polygon.is_valid:
         return polygon
@@ -90,6 +94,16 @@ def areas_of(geometry: shapely.Geometry) -> Shape:
     return shapely.MultiPolygon([part for part in parts if isinstance(part, shapely.Polygon)])
 
 
-def ellipse(centre: ArrayLike, first_axis: ArrayLike, second_axis: ArrayLike) -> Shape:
+def ellipse(centre: NDArray, first_axis: NDArray, second_axis: NDArray) -> Shape:
     angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
     return enclosed(np.outer(np.cos(angles), first_axis) + np.outer(np.sin(angles), second_axis) + centre)
+
+
+def findings(regions: Iterable[Region]) -> list[Region]:
+    """The regions that a heatmap is measured against."""
+    return [region for region in regions if region.label not in (ONLY_HERE, IGNORE) and not region.model_made]
+
+
+def area_mm2(regions: Iterable[Region], mpp: float) -> float:
+    """Of their union, so that an overlap counts once."""
+    return shapely.union_all([region.shape for region in regions]).area * (mpp / 1000) ** 2

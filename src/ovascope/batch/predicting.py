@@ -1,14 +1,13 @@
 """Reports for many slides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ovascope.analysis import analysing
-from ovascope.annotations.files import find_annotations, read_annotations
-from ovascope.annotations.regions import Annotations
+from ovascope.batch.calls import record_call
 from ovascope.batch.pool import Failure, Pool
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job
@@ -16,8 +15,9 @@ from ovascope.features.imported import find_features
 from ovascope.models.files import load_model
 from ovascope.report.export import report_files, write_report
 from ovascope.report.summary import failure_row, summary_file, summary_row, write_summary
-from ovascope.slides.opening import open_slide, slide_name
-from ovascope.slides.slide import Slide
+from ovascope.slides.opening import slide_name
+from ovascope.workspace.recall import annotations_for, recall_remarks, recall_slide
+from ovascope.workspace.store import Workspace
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,13 @@ class Request:
     """Every path is absolute, since a worker has its own working folder."""
 
     model: Path
-    out: Path
-    annotations: Path | None = None  # a file or a folder; without it, each slide's own folder is searched
+    out: Path | None
+    annotations: Path | None = None  # a file or a folder; without it, what the viewer would show
     features: Path | None = None  # likewise, in place of extraction
     weights: Path | None = None
     mpp: float | None = None
+    workspace: Workspace = field(default_factory=Workspace)
+    for_worklist: bool = False
 
 
 def predict_slides(slides: Sequence[Path], request: Request, pool: Pool) -> Job[list[dict[str, Any] | Failure]]:
@@ -40,29 +42,28 @@ def predict_slides(slides: Sequence[Path], request: Request, pool: Pool) -> Job[
             raise OvascopeError(
                 f"{path.name} is one file, for {len(slides)} slides. Give a folder, with a file for each."
             )
+    assert request.out is not None
     summary_file(request.out)
-    outcomes = yield from pool.run("Analysing slides", [partial(_predict_one, s, request, pool.device) for s in slides])
-    rows = [
-        failure_row(slide_name(slide), outcome.message) if isinstance(outcome, Failure) else outcome
-        for slide, outcome in zip(slides, outcomes, strict=True)
-    ]
-    write_summary(request.out, rows)
+    outcomes = yield from pool.run("Analysing slides", [partial(predict_one, s, request, pool.device) for s in slides])
+    tabulate(request.out, slides, outcomes)
     return outcomes
 
 
-def _predict_one(path: Path, request: Request, device: str) -> Job[dict[str, Any]]:
-    with open_slide(path, request.mpp) as slide:
-        files = report_files(request.out, slide)
-        model = load_model(request.model)
-        features = request.features
+def predict_one(path: Path, request: Request, device: str) -> Job[dict[str, Any]]:
+    """One slide's row of the table. Its reports are written if the request has a folder for them."""
+    with recall_slide(path, request.mpp, request.workspace) as slide:
+        files = report_files(request.out, slide) if request.out else ()
+        model, features = load_model(request.model), request.features
         if features and features.is_dir():
             features = find_features(features, slide.name, model.manifest.features.extractor)
-        annotations = _annotations(slide, request.annotations or slide.path.parent)
+        annotations = annotations_for(slide, request.annotations, request.workspace)
         result = yield from analysing(slide, model, annotations, device, request.weights, features)
-        write_report(result, *files)
+        write_report(result, *files, remarks=recall_remarks(slide, request.workspace))
+        if request.for_worklist:
+            record_call(request.workspace, result)
         return summary_row(result)
 
 
-def _annotations(slide: Slide, where: Path) -> Annotations:
-    file = find_annotations(where, slide.name, slide.path.name) if where.is_dir() else where
-    return read_annotations(file, slide) if file else Annotations()
+def tabulate(out: Path, slides: Sequence[Path], outcomes: Sequence[dict[str, Any] | Failure]) -> None:
+    pairs = zip(map(slide_name, slides), outcomes, strict=True)
+    write_summary(out, [failure_row(name, row.message) if isinstance(row, Failure) else row for name, row in pairs])

@@ -63,9 +63,10 @@ def _launch(
     """A mistake in the arguments is told here, before there is a window to hide it."""
     from ovascope.annotations.files import read_annotations
     from ovascope.models.files import load_model
-    from ovascope.slides.opening import open_slide
+    from ovascope.workspace.recall import recall_slide
+    from ovascope.workspace.store import Workspace
 
-    slide = open_slide(path, mpp) if path else None
+    slide = recall_slide(path, mpp, Workspace()) if path else None
     loaded = load_model(model) if model else None
     if annotations:
         if slide is None:

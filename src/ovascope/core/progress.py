@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
 
@@ -15,6 +15,7 @@ class Progress:
     done: float = 0
     total: float = 0  # 0 when the amount of work is unknown
     main: bool = False  # the step that takes most of its job's time, and so stands for it in a batch
+    news: Any = None  # something to show before the job ends
 
 
 Job: TypeAlias = Generator[Progress, None, T]
@@ -29,6 +30,17 @@ def finish(job: Job[T], watch: Callable[[Progress], object] = lambda progress: N
             except StopIteration as end:
                 return end.value
             watch(progress)
+
+
+def relay(job: Job[T], change: Callable[[Progress], Progress]) -> Job[T]:
+    """`job`, with each step passed through `change`."""
+    with closing(job):
+        while True:
+            try:
+                progress = next(job)
+            except StopIteration as end:
+                return end.value
+            yield change(progress)
 
 
 class Countdown:

@@ -54,7 +54,7 @@ def get_encoder(weights: Weights, device: str = "auto") -> Encoder:
     """The last few encoders stay loaded, so that a batch of slides pays for loading once."""
     key = (weights.extractor.model_dump_json(), weights.sha256, choose_device(device))
     with _loading:
-        _loaded[key] = _loaded.pop(key, None) or Encoder(weights, key[2])
+        _loaded[key] = _loaded.pop(key) if key in _loaded else Encoder(weights, key[2])
         if len(_loaded) > _MOST_LOADED:
             del _loaded[next(iter(_loaded))]
         return _loaded[key]

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +16,7 @@ from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag
 from ovascope.features.cache import Draft, cache_path, cached_bag
 from ovascope.features.extractors import get_extractor
+from ovascope.features.order import Watcher
 from ovascope.features.spec import FeatureSpec
 from ovascope.features.weights import find_weights
 from ovascope.slides.patches import Patches
@@ -26,10 +27,21 @@ from ovascope.slides.tiling import PATCH_PX, find_patches, patch_size, read_patc
 _SAVE_EVERY_SECONDS = 15
 
 
+def is_cached(slide: Slide, spec: FeatureSpec) -> Job[bool]:
+    return cache_path((yield from slide.digest()), patch_size(slide), spec).is_file()
+
+
 def extract(
-    slide: Slide, specs: Sequence[FeatureSpec], files: Mapping[str, Path] | None = None, device: str = "auto"
+    slide: Slide,
+    specs: Sequence[FeatureSpec],
+    files: Mapping[str, Path] | None = None,
+    device: str = "auto",
+    watcher: Watcher | None = None,
 ) -> Job[list[Bag]]:
-    """A bag for each spec, from the cache where it can be. `files` are weights, by extractor."""
+    """A bag for each spec, from the cache where it can be. `files` are weights, by extractor.
+
+    With a `watcher`, the drafts come along as `Progress.news`.
+    """
     size = patch_size(slide)
     digest = yield from slide.digest()
     paths = {spec: cache_path(digest, size, spec) for spec in specs}
@@ -45,7 +57,8 @@ def extract(
         if reason := shortage(slide, len(patches)):
             raise OvascopeError(reason)
         drafts = [Draft(paths[s], patches, s) for s in paths if s not in bags and s.tissue == rule]
-        yield from _fill(drafts, slide, patches, files or {}, device)
+        yield from _fill(drafts, slide, patches, files or {}, device, watcher)
+        slide.require_unchanged()
         if not all(draft.done.any() for draft in drafts):
             raise OvascopeError(f"No patch of {slide.path.name} could be read. Copy or scan it again.")
         bags |= {draft.spec: draft.complete(slide, digest) for draft in drafts}
@@ -58,7 +71,9 @@ def _readable_after_all(slide: Slide, bag: Bag) -> bool:
     return bool(_read(slide, Patches(bag.unreadable, bag.patches.size), np.arange(len(bag.unreadable))[:1])[0].size)
 
 
-def _fill(drafts: list[Draft], slide: Slide, patches: Patches, files: Mapping[str, Path], device: str) -> Job[None]:
+def _fill(
+    drafts: list[Draft], slide: Slide, patches: Patches, files: Mapping[str, Path], device: str, watcher: Watcher | None
+) -> Job[None]:
     encoders = []
     for draft in drafts:
         name = draft.spec.extractor
@@ -67,14 +82,17 @@ def _fill(drafts: list[Draft], slide: Slide, patches: Patches, files: Mapping[st
         from ovascope.features.encoder import get_encoder  # brings torch, which a cached slide does without
 
         encoders.append(get_encoder(weights, device))
-    todo = np.flatnonzero(~np.logical_and.reduce([draft.done for draft in drafts]))
+    todo = ~np.logical_and.reduce([draft.done for draft in drafts])
     size = min(encoder.batch_size for encoder in encoders)
     on_cpu = encoders[0].device.type == "cpu"
     threads = 1 if slide.source.sequential else max(1, (os.cpu_count() or 1) // (8 if on_cpu else 1))
-    batches = [todo[start : start + size] for start in range(0, len(todo), size)]
+    # Row by row, each of the file's tiles is decoded once. A watcher pays a little for an early answer.
+    batches: Iterable[NDArray] = np.split(np.flatnonzero(todo), range(size, int(todo.sum()), size))
+    if watcher and not slide.source.sequential:
+        batches = watcher.batches(patches, todo, size)
     saved = time.monotonic()
     try:
-        yield Progress("Extracting features", len(patches) - len(todo), len(patches))
+        yield Progress("Extracting features", len(patches) - int(todo.sum()), len(patches))
         with closing(_read_ahead(slide, patches, batches, min(threads, 16))) as arriving:
             for rows, pixels in arriving:
                 for draft, encoder in zip(drafts, encoders, strict=True):
@@ -82,7 +100,13 @@ def _fill(drafts: list[Draft], slide: Slide, patches: Patches, files: Mapping[st
                         draft.add(rows[new], encoder(pixels if new.all() else pixels[new]))
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                     saved = _save(drafts)
-                yield Progress("Extracting features", min(int(d.done.sum()) for d in drafts), len(patches), True)
+                yield Progress(
+                    "Extracting features",
+                    min(int(d.done.sum()) for d in drafts),
+                    len(patches),
+                    True,
+                    drafts if watcher else None,
+                )
     except BaseException:  # Cancel and Ctrl-C too
         _save(drafts)
         raise
@@ -95,7 +119,7 @@ def _save(drafts: list[Draft]) -> float:
 
 
 def _read_ahead(
-    slide: Slide, patches: Patches, batches: list[NDArray], threads: int
+    slide: Slide, patches: Patches, batches: Iterable[NDArray], threads: int
 ) -> Generator[tuple[NDArray, NDArray], None, None]:
     waiting: deque[Future[tuple[NDArray, NDArray]]] = deque()
     pool = ThreadPoolExecutor(threads, "ovascope-read")

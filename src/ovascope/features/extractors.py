@@ -95,6 +95,10 @@ _ROWS = [
 EXTRACTORS = {row.name: row for row in _ROWS}
 
 
+def all_extractors() -> dict[str, Extractor]:
+    return EXTRACTORS
+
+
 def find_extractor(name: str) -> Extractor | None:
     """The row of that name, or of that Hugging Face name."""
     return next((r for r in EXTRACTORS.values() if name.casefold() in (r.name, r.repository.casefold())), None)

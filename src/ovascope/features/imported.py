@@ -45,7 +45,8 @@ def read_bag(path: Path, mpp: float | None = None, patch_size: int | None = None
         raise OvascopeError(f"{path} holds no table of patch features (shape {features.shape}). Extract it again.")
     if not np.isfinite(features).all():
         raise OvascopeError(f"{path} holds features that are not finite numbers. Extract it again.")
-    tool, encoder, tiling, patches, notes = "CLAM", "unnamed", "not stated", None, []
+    tool, encoder, tiling, patches = "CLAM", "unnamed", "not stated", None
+    notes = [f"{path.name} does not say where its patches lie. Give the .h5 file."]
     if path.suffix.lower() != ".pt":
         with open_h5(path) as file:
             tool, encoder, tiling = _origin(file, path)

@@ -13,7 +13,7 @@ OUR_TILING = f"{PATCH_PX} px at {TARGET_MPP} um/px"
 class FeatureSpec(Record):
     extractor: str
     width: int = Field(gt=0, le=65536)
-    weights_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")  # unknown for imported features
+    weights_sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")  # unknown for imported features
     tiling: str = OUR_TILING
     tissue: TissueRule | None = None
     made_by: str = OURS

@@ -4,11 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from ovascope.analysis import Result
+from ovascope.comparison import Comparison
 from ovascope.core.version import __version__
 from ovascope.models.files import card
 from ovascope.report import wording
 from ovascope.report.blocks import Bars, Block, PageBreak, Picture, Pictures, Table, Text
 from ovascope.report.figures import Canvas, hottest, jpeg, patch_pictures
+from ovascope.workspace.recall import Remarks
 
 FORMAT_VERSION = 1
 TOP_PATCHES = 6
@@ -23,7 +25,7 @@ _METRICS = (
 )
 
 
-def as_json(result: Result) -> dict[str, Any]:
+def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> dict[str, Any]:
     slide, manifest, reading = result.slide, result.model.manifest, result.reading
     return {
         "format": "ovascope-result",
@@ -40,11 +42,26 @@ def as_json(result: Result) -> dict[str, Any]:
         },
         "call": result.call,
         "reason": result.reason,
+        "provisional": result.provisional,
         "headline": wording.headline(result),
         "probabilities": result.probabilities,
         "stages": [stage.to_json() for stage in reading.decision.stages],
         "alignment": [row.to_json() for row in result.alignment],
         "notes": result.notes,
+        "diagnosis": remarks.diagnosis,
+        "comment": remarks.comment,
+        "comparison": [
+            {
+                "model": other.model.manifest.title,
+                "call": other.call,
+                "reason": other.reason,
+                "alignment": [row.to_json() for row in other.alignment],
+                "map_agreement": comparison.agreement[number],
+            }
+            for number, other in enumerate(comparison.results)
+        ]
+        if comparison
+        else [],
         "patches": {
             "analysed": len(reading.patches),
             "tissue": len(result.bag),
@@ -54,7 +71,7 @@ def as_json(result: Result) -> dict[str, Any]:
         "top_patches": [
             {"stage": stage, "x": x, "y": y, "score": float(heat.values[row])}
             for stage, heat in enumerate(reading.heats, 1)
-            for row in hottest(heat.values, TOP_PATCHES)
+            for row in hottest(result.own_scores(heat), TOP_PATCHES)
             for x, y in [reading.patches.corners[row].tolist()]
         ],
         "model": manifest.model_dump(mode="json", exclude={"format", "format_version", "thresholds"}),
@@ -63,7 +80,7 @@ def as_json(result: Result) -> dict[str, Any]:
     }
 
 
-def as_blocks(result: Result) -> list[Block]:
+def as_blocks(result: Result, remarks: Remarks, comparison: Comparison | None) -> list[Block]:
     """The first page stands alone; the second holds the evidence and the provenance."""
     reading, regions = result.reading, result.annotations.regions
     canvas = Canvas.of(result.slide)
@@ -75,19 +92,15 @@ def as_blocks(result: Result) -> list[Block]:
     ]
     return [
         *_summary(result),
+        *_remarks(remarks),
         Pictures([overview, *maps[:1]], 2),
         Text(_MAPS, "small"),
         *_stages(result),
-        *[Text(wording.alignment_sentence(row)) for row in result.alignment if row.stage == 1][-1:],
+        *_agreement(result),
         PageBreak(),
         *([Pictures(maps[1:], 2)] if maps[1:] else []),
         *_top_patches(result),
-        Text("Agreement of the maps with the annotations", "heading"),
-        *(
-            [Table(wording.alignment_table(result.alignment)), Text(_METRICS, "small")]
-            if result.alignment
-            else [Text("Undefined: there is no map or no annotation of a finding.")]
-        ),
+        *(_compared(comparison, canvas) if comparison else []),
         Text("What made this report", "heading"),
         Table([list(pair) for pair in _provenance(result).items()], header=False),
     ]
@@ -113,12 +126,44 @@ def _stages(result: Result) -> list[Block]:
             Text(wording.stage_sentence(stage)),
             Bars(shares if stage.threshold is None else shares[:1], stage.threshold),
         ]
-    return [*blocks, Text("Agreement with the annotations", "heading")] if result.alignment else blocks
+    return blocks
+
+
+def _remarks(remarks: Remarks) -> list[Block]:
+    rows = [["Pathologist's diagnosis", remarks.diagnosis], ["Comment", remarks.comment]]
+    return [Table([row for row in rows if row[1]], header=False)] if remarks.diagnosis or remarks.comment else []
+
+
+def _agreement(result: Result) -> list[Block]:
+    heading = Text("Agreement of the maps with the annotations", "heading")
+    if not result.alignment:
+        return [heading, Text("Undefined: there is no annotation of a finding, or no map.")]
+    first = [row for row in result.alignment if row.stage == 1]
+    sentence = wording.alignment_sentence(wording.leading(first))
+    return [heading, Text(sentence), Table(wording.alignment_table(result.alignment)), Text(_METRICS, "small")]
+
+
+def _compared(comparison: Comparison, canvas: Canvas) -> list[Block]:
+    maps = [
+        Picture(
+            canvas.draw(other.annotations.regions, other.reading.patches, other.reading.heats[0].values),
+            f"{other.model.manifest.title}: {wording.map_title(other, 1)}",
+        )
+        for other in comparison.results
+        if other.reading.heats
+    ]
+    table = Table(wording.comparison_table(comparison))
+    return [
+        Text("Models compared", "heading"),
+        table,
+        Text(wording.AGREEMENT, "small"),
+        *[Pictures(maps, 2)] * bool(maps),
+    ]
 
 
 def _top_patches(result: Result) -> list[Block]:
     patches, heats = result.reading.patches, result.reading.heats
-    tops = [hottest(heat.values, TOP_PATCHES) for heat in heats]
+    tops = [hottest(result.own_scores(heat), TOP_PATCHES) for heat in heats]
     pixels = patch_pictures(result.slide, patches, [row for rows in tops for row in rows])
     blocks: list[Block] = []
     for number, (heat, rows) in enumerate(zip(heats, tops, strict=True), 1):

@@ -5,30 +5,39 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ovascope.analysis import Result
+from ovascope.annotations.files import write_features
+from ovascope.annotations.geojson import tile_feature
+from ovascope.comparison import Comparison
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import head, protect, write_bytes, write_json
 from ovascope.report.content import as_blocks, as_json
+from ovascope.report.figures import heat_colours
 from ovascope.report.html import to_html
 from ovascope.report.pdf import to_pdf
-from ovascope.report.wording import RESEARCH_ONLY
+from ovascope.report.wording import RESEARCH_ONLY, map_title
 from ovascope.slides.slide import Slide
+from ovascope.workspace.recall import Remarks
 
 ENDINGS = (".json", ".pdf", ".html")
 
 
-def write_report(result: Result, *paths: str | Path) -> None:
+def write_report(
+    result: Result, *paths: str | Path, remarks: Remarks | None = None, comparison: Comparison | None = None
+) -> None:
     """Write the report to each path, as PDF, HTML or JSON by its ending."""
     files = [Path(path) for path in paths]
     if wrong := [file.name for file in files if file.suffix.lower() not in ENDINGS]:
         raise OvascopeError(f"{wrong[0]}: a report's name must end in .pdf, .html or .json.")
     protect(files, _is_report)
-    blocks = as_blocks(result) if any(file.suffix.lower() != ".json" for file in files) else []
+    parts = (result, remarks or Remarks(), comparison)
+    banner = f"{RESEARCH_ONLY}{' Provisional: the analysis had not finished.' * result.provisional}"
+    blocks = as_blocks(*parts) if any(file.suffix.lower() != ".json" for file in files) else []
     for file in files:
         if file.suffix.lower() == ".json":
-            write_json(file, as_json(result))
+            write_json(file, as_json(*parts))
         else:
             render = to_pdf if file.suffix.lower() == ".pdf" else to_html
-            write_bytes(file, render(result.slide.name, RESEARCH_ONLY, blocks))
+            write_bytes(file, render(result.slide.name, banner, blocks))
 
 
 def report_files(folder: Path, slide: Slide, name: str | None = None) -> Sequence[Path]:
@@ -44,3 +53,17 @@ def _is_report(path: Path) -> bool:
     if path.suffix.lower() == ".pdf":
         return b"/Creator (ovascope-report)" in path.read_bytes()
     return any(mark in head(path, 200) for mark in (b'"format": "ovascope-result"', b'content="ovascope-report"'))
+
+
+def write_heatmap(result: Result, path: Path) -> None:
+    """The maps as GeoJSON tiles, for QuPath."""
+    patches, heats = result.reading.patches, result.reading.heats
+    if not heats:
+        raise OvascopeError(f"{result.slide.name} has no heatmap to export. {result.reason}")
+    names = [f"Ovascope {map_title(result, stage)}" for stage in range(1, len(heats) + 1)]
+    corners = (patches.corners - result.slide.source.origin).tolist()
+    scores = zip(*(heat.values.round(4).tolist() for heat in heats), strict=True)
+    tiles = zip(corners, scores, heat_colours(heats[0].values).tolist(), strict=True)
+    write_features(
+        (tile_feature(x, y, patches.size, dict(zip(names, s, strict=True)), c) for (x, y), s, c in tiles), path
+    )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ovascope.annotations.regions import Region
 from ovascope.core.progress import finish
-from ovascope.slides.overview import read_overview
+from ovascope.slides.overview import thumbnail
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import Pixels, UnreadableTileError
@@ -32,8 +32,7 @@ class Canvas:
 
     @classmethod
     def of(cls, slide: Slide, side: int = 1000) -> "Canvas":
-        overview = finish(read_overview(slide, max(slide.width, slide.height) / side))
-        return cls(black_as_glass(overview.pixels), slide.width, slide.height, slide.mpp)
+        return cls(black_as_glass(finish(thumbnail(slide, side))), slide.width, slide.height, slide.mpp)
 
     @classmethod
     def blank(cls, patches: Patches, side: int = 1000) -> "Canvas":
@@ -49,12 +48,12 @@ class Canvas:
         if patches is not None and heat is not None:
             values = self._spread(patches, heat)
             known = ~np.isnan(values)
-            image[known] = 0.3 * image[known] + 0.7 * _colours(values[known])
+            image[known] = 0.3 * image[known] + 0.7 * heat_colours(values[known])
         for region in regions:
             rings = shapely.get_rings(shapely.get_parts(region.shape))
             lines = [np.rint((np.asarray(ring.coords) * self._scale - 0.5) * 16).astype(np.int32) for ring in rings]
-            cv2.polylines(image, lines, True, (255, 255, 255), 5, cv2.LINE_AA, shift=4)
-            cv2.polylines(image, lines, True, region.colour, 2, cv2.LINE_AA, shift=4)
+            cv2.polylines(image, lines, True, (255, 255, 255), 7, cv2.LINE_AA, shift=4)
+            cv2.polylines(image, lines, True, region.colour, 4, cv2.LINE_AA, shift=4)
         spare = max(0, 700 - image.shape[1])  # a narrow slide still needs room for both bars
         image = np.pad(image, ((0, _FOOT), (spare // 2, spare - spare // 2), (0, 0)), constant_values=255)
         self._scale_bar(image)
@@ -83,13 +82,13 @@ class Canvas:
             _write(image, f"{um / 1000:g} mm", end + 10, y + 9)
 
 
-def _colours(values: NDArray) -> NDArray[np.uint8]:
+def heat_colours(values: NDArray) -> NDArray[np.uint8]:
     return matplotlib.colormaps[COLOUR_MAP](values, bytes=True)[..., :3]
 
 
 def _colour_bar(image: Pixels) -> None:
     y, right = len(image) - _FOOT // 2, image.shape[1] - 80
-    image[y - 11 : y + 11, right - 220 : right] = _colours(np.linspace(0, 1, 220))
+    image[y - 11 : y + 11, right - 220 : right] = heat_colours(np.linspace(0, 1, 220))
     _write(image, "low", right - 280, y + 9)
     _write(image, "high", right + 10, y + 9)
 

@@ -19,7 +19,7 @@ from ovascope.report.blocks import Bars, Block, PageBreak, Pictures, Table, Text
 
 _MARGIN = 42
 _WIDTH = A4[0] - 2 * _MARGIN - 12  # a frame pads each side by 6
-_TALLEST_PICTURE = 250
+_TALLEST_PICTURE = 215
 
 rl_config.useA85 = 0  # encoding pictures as text is slow, and makes them larger
 for _name in ("DejaVuSans", "DejaVuSans-Bold"):  # PDF's built-in fonts lack most alphabets
@@ -93,7 +93,8 @@ def _table(block: Table) -> platypus.Table:
 
 
 def _bars(block: Bars) -> platypus.Table:
-    length, rows = 260, []
+    length = 260
+    rows: list[list[Any]] = []
     for name, share, words in block.shares:
         bar = Drawing(length, 9)
         bar.add(Rect(0, 1, length, 7, fillColor=HexColor("#e6e9ef"), strokeColor=None))

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from ovascope.alignment.metrics import ALL, TOP_SHARES, Alignment
 from ovascope.analysis import Result
+from ovascope.comparison import Comparison
 from ovascope.models.scheme import Stage
 
+AGREEMENT = "Like A is the rank correlation of a Stage 1 map with A's: 1 is the same order, 0 is unrelated."
 RESEARCH_ONLY = "For research use only. Not for diagnosis."
 FULL_NAMES = {
     "HGSC": "high-grade serous carcinoma",
@@ -17,10 +19,11 @@ FULL_NAMES = {
 
 
 def headline(result: Result) -> str:
-    if result.call is None:
-        return "No call"
     name = f"{result.call} ({FULL_NAMES[result.call]})" if result.call in FULL_NAMES else result.call
-    return f"Synthetic example: {name}" if result.model.manifest.synthetic else f"If this is carcinoma: {name}"
+    if result.call is None:
+        return "Provisional: no call yet" if result.provisional else "No call"
+    lead = "Synthetic example" if result.model.manifest.synthetic else "If this is carcinoma"
+    return f"{'Provisional. ' * result.provisional}{lead}: {name}"
 
 
 def percent(share: float) -> str:
@@ -48,7 +51,16 @@ def map_title(result: Result, number: int) -> str:
     stages = result.reading.decision.stages
     target = f" for {stages[number - 1].target}" if stages else ""
     drawn = " (synthetic model)" if result.model.manifest.synthetic else ""
-    return f"Stage {number} {result.model.manifest.map_kind}{target}{drawn}"
+    return f"Stage {number} {result.model.manifest.map_kind}{target}{drawn}{', provisional' * result.provisional}"
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return "–" if value is None else f"{value:.{digits}f}"
+
+
+def leading(rows: Sequence[Alignment]) -> Alignment:
+    """Of one stage's rows, the one for the plain sentence: Tumor, or the only class, or all together."""
+    return next((row for row in rows if row.annotation == "Tumor"), rows[0] if len(rows) == 2 else rows[-1])
 
 
 def alignment_sentence(row: Alignment) -> str:
@@ -67,6 +79,22 @@ def alignment_table(rows: Sequence[Alignment]) -> list[list[str]]:
         if row.naar is not None and row.amr and row.baseline is not None:
             cells = [f"{row.naar:.2f} ({abs(row.naar - 1):.2f})", f"{row.baseline:.2f}"]
             cells += [f"{amr:.2f} ({abs(amr - row.baseline):.2f})" for amr in row.amr.values()]
-            cells.append("–" if row.p_value is None else f"{row.p_value:.3f}")
+            cells.append(number(row.p_value, 3))
         table.append([str(row.stage or "–"), row.annotation, *cells])
     return table
+
+
+def comparison_table(comparison: Comparison) -> list[list[str]]:
+    """A column for each model. The numbers are those of the Stage 1 map against all the annotations."""
+
+    results, letters = comparison.results, "ABCD"[: len(comparison.results)]
+    totals = [next((a for a in r.quick_alignment if a.annotation == ALL), Alignment(ALL)) for r in results]
+    return [
+        ["", *(f"{letter}: {r.model.manifest.title}" for letter, r in zip(letters, results, strict=True))],
+        ["Extractor", *(result.bag.spec.extractor for result in results)],
+        ["Call", *map(headline, results)],
+        ["NAAR", *(number(total.naar) for total in totals)],
+        *([f"AMR {q}%", *(number((total.amr or {}).get(q)) for total in totals)] for q in TOP_SHARES),
+        ["Baseline", *(number(total.baseline) for total in totals)],
+        *([f"Like {letter}", *map(number, row)] for letter, row in zip(letters, comparison.agreement, strict=True)),
+    ]

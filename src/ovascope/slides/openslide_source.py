@@ -7,6 +7,7 @@ import openslide
 
 from ovascope.core.errors import OvascopeError
 from ovascope.slides.source import Level, Pixels, Source, UnreadableTileError, on_white
+from ovascope.slides.tiff_tiles import TiffTiles, is_plain_jpeg
 
 
 class OpenSlideSource(Source):
@@ -34,7 +35,11 @@ class OpenSlideSource(Source):
         else:  # any file of a DICOM series stands for the whole, which its series identifier names
             self.files = [] if vendor == "dicom" else [path]
 
+        self._tiles = _direct_tiles(path, self.levels) if vendor == "aperio" else None
+
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        if self._tiles:
+            return self._tiles.read(level, x, y, width, height)
         downsample = self.levels[level].downsample
         region = ((round(x * downsample), round(y * downsample)), level, (width, height))
         try:
@@ -57,3 +62,17 @@ class OpenSlideSource(Source):
 
     def close(self) -> None:
         self._handle.close()
+        if self._tiles:
+            self._tiles.close()
+
+
+def _direct_tiles(path: Path, levels: list[Level]) -> TiffTiles | None:
+    """Plain JPEG tiles decode several times faster straight from the file, to the same pixels."""
+    tiles = TiffTiles(path)
+    pages = {(p.imagewidth, p.imagelength): p for p in (f.aspage() for f in tiles.file.pages) if p.is_tiled}
+    chosen = [pages.get(level[:2]) for level in levels]
+    if all(page and is_plain_jpeg(page) for page in chosen):
+        tiles.levels = [[page] for page in chosen if page]
+        return tiles
+    tiles.close()
+    return None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job, Progress
-from ovascope.slides.slide import Box, Slide
+from ovascope.slides.slide import Box, Slide, resize
 from ovascope.slides.source import Pixels, UnreadableTileError
 
 _CELL = 8  # overview pixels; damage is located this finely
@@ -22,10 +22,10 @@ class Overview:
     damaged: NDArray[np.bool_]  # white in `pixels`, because the file could not be read there
 
 
-def read_overview(slide: Slide, downsample: float) -> Job[Overview]:
+def read_overview(slide: Slide, downsample: float, for_display: bool = False) -> Job[Overview]:
     height, width = (max(1, int(side / downsample)) for side in (slide.height, slide.width))
     overview = Overview(np.full((height, width, 3), 255, np.uint8), np.zeros((height, width), bool))
-    level = slide.level_for(downsample)
+    level = slide.level_for(downsample, for_display)
     reduction = downsample / slide.source.levels[level].downsample
     down, across = (_CELL * max(1, round(side / reduction / _CELL)) for side in (512, 4096))
     corners = list(product(range(0, height, down), range(0, width, across)))
@@ -61,3 +61,11 @@ def _fill(overview: Overview, slide: Slide, level: int, x: int, y: int, width: i
             overview.damaged[window] = True
             if np.count_nonzero(overview.damaged) > _MOST_DAMAGED_CELLS * _CELL**2:
                 raise OvascopeError(f"{slide.path.name} is damaged throughout. Copy or scan it again.") from error
+
+
+def thumbnail(slide: Slide, side: int) -> Job[Pixels]:
+    """The slide with `side` pixels along its longer edge."""
+    downsample = max(slide.width, slide.height) / side
+    if slide.overview is not None and max(slide.overview.shape) >= side:
+        return resize(slide.overview, *(max(1, int(full / downsample)) for full in (slide.width, slide.height)))
+    return (yield from read_overview(slide, downsample, for_display=True)).pixels

@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from ovascope.core.digests import digest_of, file_digest, sampled_digest
+from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job
 from ovascope.slides.scale import find_scale
-from ovascope.slides.source import Pixels, Source
+from ovascope.slides.source import Level, Pixels, Source
 
 SYNTHETIC_MARK = "Drawn by Ovascope: synthetic, not tissue"
 
@@ -31,6 +32,9 @@ class Slide:
         self.source = source
         self.scale = find_scale(source, mpp)
         self.width, self.height, _ = source.levels[0]
+        self.overview: Pixels | None = None  # kept from tissue detection, since a flat image takes long to read
+        self._digest: str | None = None
+        self._opened = self._file_states()
         self.synthetic = SYNTHETIC_MARK in source.description
 
     @property
@@ -48,15 +52,30 @@ class Slide:
 
     def digest(self) -> Job[str]:
         """The identity of the slide's whole content. It finds cached features."""
-        digests = []
-        for file in self.source.files:
-            digests.append((yield from file_digest(file)))
-        return digest_of(self.source.series, digests, self.width, self.height)
+        if self._digest is None:
+            digests = []
+            for file in self.source.files:
+                digests.append((yield from file_digest(file)))
+            self.require_unchanged()
+            self._digest = digest_of(self.source.series, digests, self.width, self.height)
+        return self._digest
 
-    def level_for(self, downsample: float) -> int:
+    def _file_states(self) -> list[tuple[int, int]]:
+        return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, self.source.files)]
+
+    def require_unchanged(self) -> None:
+        """Otherwise one slide's pixels could be cached under another's digest."""
+        if self._file_states() != self._opened:
+            raise OvascopeError(f"{self.path.name} has changed since it was opened. Open it again.")
+
+    @property
+    def scanned_levels(self) -> list[Level]:
+        return self.source.levels[: len(self.source.levels) - self.source.derived]
+
+    def level_for(self, downsample: float, for_display: bool = False) -> int:
         """The coarsest level that is at least as fine as `downsample`, give or take its rounding."""
-        fine = [i for i, level in enumerate(self.source.levels) if level.downsample <= downsample * 1.02]
-        return max(fine, default=0)
+        levels = self.source.levels if for_display else self.scanned_levels
+        return max((i for i, level in enumerate(levels) if level.downsample <= downsample * 1.02), default=0)
 
     def read(self, box: Box, width: int, height: int, level: int | None = None) -> Pixels:
         """`box`, which lies within the slide, as an image of `width` by `height` pixels."""

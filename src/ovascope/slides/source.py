@@ -31,6 +31,7 @@ class Source(ABC):
     description: str = ""
     colour: bool = True  # False for greyscale and for stacks of channels
     sequential: bool = False  # True if reading is only quick from top to bottom, in one thread
+    derived: int = 0  # how many of the last levels Ovascope made; they are for looking at, not for analysis
     origin: tuple[int, int] = (0, 0)  # of the scanned area, from which QuPath counts
     glass_centre_nm: tuple[float, float] | None = None  # the image's centre, from the glass slide's
 

@@ -33,7 +33,7 @@ def patch_size(slide: Slide) -> int:
             f"Use a scan of {_COARSEST_MPP:g} µm per pixel (10x) or finer."
         )
     wanted = TARGET_MPP / slide.mpp
-    nearest = min((level.downsample for level in slide.source.levels), key=lambda d: abs(d / wanted - 1))
+    nearest = min((level.downsample for level in slide.scanned_levels), key=lambda d: abs(d / wanted - 1))
     close = abs(nearest / wanted - 1) <= _CLOSE_ENOUGH + 1e-9
     return round(PATCH_PX * (nearest if close else wanted))
 
@@ -49,6 +49,7 @@ def find_patches(slide: Slide, rule: TissueRule = TissueRule.DEFAULT) -> Job[Pat
     """The grid's patches that are over a fifth tissue, row by row."""
     size = patch_size(slide)
     overview = yield from read_overview(slide, size / OVERVIEW_PX_PER_PATCH)
+    slide.overview = overview.pixels
     kind = not_brightfield(overview.pixels) if slide.source.colour else "a greyscale or fluorescence image"
     if kind:
         raise NotBrightfieldError(f"{slide.path.name} is {kind}. It can be viewed, but only H&E gets a subtype.")

@@ -10,13 +10,14 @@ from ovascope.annotations.regions import Annotations
 from ovascope.core.errors import OvascopeError, refuse
 from ovascope.core.progress import Job, Progress
 from ovascope.features.imported import feature_files
-from ovascope.slides.opening import open_slide, slide_name, slides_in
-from ovascope.slides.slide import Slide
+from ovascope.slides.opening import slide_name, slides_in
 from ovascope.slides.tiling import patch_size
 from ovascope.training.folds import Split, class_shortages, make_splits
 from ovascope.training.labels import Labels, Row, order_classes
 from ovascope.training.matching import match_files
 from ovascope.training.recipe import Recipe
+from ovascope.workspace.recall import annotations_for, recall_slide
+from ovascope.workspace.store import Workspace
 
 
 @dataclass(frozen=True)
@@ -99,15 +100,16 @@ def _inspect(roster: Roster, sources: Sources) -> Job[None]:
         yield Progress("Checking the cohort", done, len(roster.cases))
         try:
             if case.slide is None:
-                _annotate(case, None, sources.annotations)
+                if file := sources.annotations and find_annotations(sources.annotations, case.name):
+                    case.annotations = read_annotations(file)
                 continue
-            with open_slide(case.slide, case.mpp) as slide:
+            with recall_slide(case.slide, case.mpp, Workspace()) as slide:
                 contents[case] = slide.fingerprint
-                if sources.features:
+                if sources.features or (slide.scale and slide.scale.origin == "user"):
                     case.mpp = slide.mpp
-                else:
+                if not sources.features:
                     patch_size(slide)
-                _annotate(case, slide, sources.annotations or case.slide.parent)
+                case.annotations = annotations_for(slide, sources.annotations, Workspace())
         except OvascopeError as error:
             roster.problems.append(str(error))
     roster.problems += duplicates(contents)
@@ -116,11 +118,6 @@ def _inspect(roster: Roster, sources: Sources) -> Job[None]:
     roster.notes += [note for case in roster.cases for note in case.annotations.notes]
     if sources.annotations and not any(case.annotations for case in roster.cases):
         roster.problems.append(f"{sources.annotations} holds no annotations that are named after the table's slides.")
-
-
-def _annotate(case: Case, slide: Slide | None, folder: Path | None) -> None:
-    if file := folder and find_annotations(folder, case.name, slide.path.name if slide else ""):
-        case.annotations = read_annotations(file, slide)
 
 
 def duplicates(contents: dict[Case, str]) -> list[str]:

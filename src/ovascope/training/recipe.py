@@ -20,25 +20,25 @@ from ovascope.slides.tissue import TissueRule
 class Training(Record):
     """What one network's training depends on, besides its slides."""
 
-    epochs: int = Field(150, ge=1)
-    warm_up_share: float = Field(0.1, ge=0, lt=1)  # 15 of 150 epochs
-    patience: int = Field(30, ge=1)
-    learning_rate: float = Field(1e-4, gt=0)
-    weight_decay: float = Field(1e-4, ge=0)
-    dropout: float = Field(0.25, ge=0, lt=1)
-    gamma: float = Field(2.0, ge=0)
-    weight_exponent: float = Field(1.5, ge=0)
-    seed: int = Field(0, ge=0, lt=2**31)
+    epochs: int = Field(default=150, ge=1)
+    warm_up_share: float = Field(default=0.1, ge=0, lt=1)  # 15 of 150 epochs
+    patience: int = Field(default=30, ge=1)
+    learning_rate: float = Field(default=1e-4, gt=0)
+    weight_decay: float = Field(default=1e-4, ge=0)
+    dropout: float = Field(default=0.25, ge=0, lt=1)
+    gamma: float = Field(default=2.0, ge=0)
+    weight_exponent: float = Field(default=1.5, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 class Recipe(Record):
-    extractors: tuple[str, ...] = Field(("phikon-v2", "ctranspath", "uni"), min_length=1)
-    aggregators: tuple[AggregatorName, ...] = Field(AGGREGATOR_NAMES, min_length=1)
-    strategies: tuple[Strategy, ...] = Field(("cascade", "flat"), min_length=1)
+    extractors: tuple[str, ...] = Field(default=("phikon-v2", "ctranspath", "uni"), min_length=1)
+    aggregators: tuple[AggregatorName, ...] = Field(default=AGGREGATOR_NAMES, min_length=1)
+    strategies: tuple[Strategy, ...] = Field(default=("cascade", "flat"), min_length=1)
     first_class: str | None = None
     tissue: TissueRule = TissueRule.DEFAULT
     protocol: Protocol = "nested"
-    folds: int = Field(5, ge=2, le=20)
+    folds: int = Field(default=5, ge=2, le=20)
     training: Training = Training()
 
     @field_validator("extractors")

@@ -1,0 +1,54 @@
+"""Mask images, in UBC-OCEAN's colours."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import contourpy
+import numpy as np
+import pyvips
+import shapely
+
+from ovascope.annotations.regions import UNCLASSIFIED, Region, areas_of, make_region
+from ovascope.slides.flat_source import as_rgb, stream
+from ovascope.slides.slide import Slide
+
+# By which of red (1), green (2) and blue (4) are lit.
+_CLASSES = {1: "Tumor", 2: "Stroma", 4: "Necrosis", 7: UNCLASSIFIED}
+_MOST_CELLS = 16e6
+_MOST_MASK_PIXELS = 20e9
+_COLOURS = "a mask is red for tumour, green for stroma, blue for necrosis or white, on black"
+
+
+def parse_mask(path: Path, slide: Slide | None) -> Iterator[Region]:
+    """Without a slide, the mask is taken to be as large as the slide."""
+    image = as_rgb(stream(path), 0)
+    width, height = (slide.width, slide.height) if slide else (image.width, image.height)
+    if image.width * image.height > _MOST_MASK_PIXELS:
+        raise ValueError(f"the limit for a mask is {_MOST_MASK_PIXELS / 1e9:g} gigapixels")
+    if abs(image.width * height / width - image.height) > 2 + 0.005 * image.height:
+        raise ValueError("its proportions are not the slide's, so it probably belongs to another slide")
+    step = math.ceil(math.sqrt(image.width * image.height / _MOST_CELLS))
+    # The middle pixel of each cell stands for it; averaging would make colours that mean nothing.
+    padded = image.embed(-(step // 2), -(step // 2), image.width + step - 1, image.height + step - 1, extend="copy")
+    try:
+        pixels = padded.subsample(step, step).numpy().reshape(-1, -(-image.width // step), 3)
+    except pyvips.Error as error:
+        raise ValueError("it is damaged") from error
+    code = (pixels > 127).astype(np.uint8) @ np.array([1, 2, 4], np.uint8)
+    unclear = ((pixels > 60) & (pixels < 195)).any(axis=2) | ~np.isin(code, [0, *_CLASSES])
+    white_ground = (code == 7).any() and np.isin(code, [1, 2, 4]).any() and (code == 7).mean() > 0.01
+    if unclear.sum() > 0.25 * np.count_nonzero(code) or white_ground or (pixels.any() and not code.any()):
+        raise ValueError(_COLOURS)
+    scale = step * np.array([width / image.width, height / image.height])
+    for value, label in _CLASSES.items():
+        if (inside := code == value).any():
+            yield from (make_region(shape, label) for shape in _outlines(inside, scale))
+
+
+def _outlines(inside: np.ndarray, scale: np.ndarray) -> Iterator[shapely.Polygon]:
+    tracer = contourpy.contour_generator(z=np.pad(inside, 1), fill_type="OuterOffset", name="serial")
+    for points, offsets in zip(*tracer.filled(0.5, 2), strict=False):
+        rings = np.split((points - 0.5) * scale, np.asarray(offsets)[1:-1])  # type: ignore[operator]
+        outline = shapely.Polygon(rings[0], rings[1:]).simplify(0.2 * scale.min())
+        yield from shapely.get_parts(areas_of(shapely.make_valid(outline)))

@@ -1,0 +1,175 @@
+"""Comparing models, or extractors without a model, side by side."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import shapely
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
+
+from ovascope.alignment.metrics import Heat
+from ovascope.annotations.coverage import coverage
+from ovascope.annotations.regions import Region, findings, make_region
+from ovascope.comparison import Comparison, comparing, exploring
+from ovascope.core.errors import OvascopeError
+from ovascope.features.bag import Bag
+from ovascope.features.extractors import all_extractors, get_extractor
+from ovascope.features.similarity import likeness, main_components
+from ovascope.models.files import load_model
+from ovascope.report.wording import AGREEMENT, comparison_table
+from ovascope.viewer.layers import world_per_pixel
+from ovascope.viewer.outlines import Outlines
+from ovascope.viewer.side_by_side import Cell, SideBySide
+from ovascope.viewer.widgets import Grid, Part, Words, choice, row, tooltip
+
+_LETTERS = "ABCD"
+
+
+class CompareTab(Part):
+    def __init__(self, outlines: Outlines) -> None:
+        super().__init__(session := outlines.session)
+        self.outlines, self.grid = outlines, SideBySide(outlines)
+        self._bags: list[Bag] = []
+        self._drawn: object = None
+        self._painting = session.runner()
+        self.kind = choice("Models are compared by their maps and calls; extractors by what they see.")
+        self.kind.addItems(["Trained models", "Extractors alone"])
+        self.kind.activated.connect(session.guard(self._list))
+        self.entries = QListWidget(toolTip=tooltip("Tick two to four."))
+        self.entries.setFixedHeight(92)
+        self.entries.setStyleSheet("QListWidget::item { min-height: 20px; margin: 0; padding: 0 }")
+        self.start = self.button("Compare", "Show them side by side, with linked pan and zoom.", self._start)
+        self.back = self.button("Back to one view", "End the comparison.", lambda: session.compare(None))
+        self.pair = choice("Orange is where the first map is hotter, and purple where the second is.")
+        self.pair.activated.connect(session.guard(self._show))
+        self.components = self.button(
+            "Components", "Colour the tissue by each extractor's main components.", self._colour
+        )
+        self.like_click = self.button(
+            "Like a click", "Find tissue like the spot that you click next.", self._await_click
+        )
+        self.like_drawn = self.button(
+            "Like outlines", "Find tissue like the selected outlines, or like all.", self._like_drawn
+        )
+        self.table, self.legend = Grid(), Words()
+        searches = row(self.components, self.like_click, self.like_drawn)
+        self.stack(self.kind, self.entries, row(self.start, self.back), self.pair, searches, self.table, self.legend)
+        for signal in (session.library_changed, session.model_changed):
+            signal.connect(session.guard(self._list))
+        session.comparison_changed.connect(session.guard(self._show))
+        session.comparison_ended.connect(session.guard(self._end))
+        self._list()
+        self._show()
+
+    def _list(self) -> None:
+        ticked = self._ticked()
+        self.entries.clear()
+        models = {title: str(folder) for folder, title in self.session.listed_models().items()}
+        for title, value in ({name: name for name in all_extractors()} if self.kind.currentIndex() else models).items():
+            item = QListWidgetItem(title, self.entries)
+            item.setData(Qt.ItemDataRole.UserRole, value)
+            item.setCheckState(Qt.CheckState.Checked if value in ticked else Qt.CheckState.Unchecked)
+
+    def _ticked(self) -> list[str]:
+        items = (self.entries.item(number) for number in range(self.entries.count()))
+        return [item.data(Qt.ItemDataRole.UserRole) for item in items if item.checkState() == Qt.CheckState.Checked]
+
+    def _start(self) -> None:
+        session, ticked, bare = self.session, self._ticked(), self.kind.currentIndex() == 1
+        slide = session.require_slide()
+        if not 2 - bare <= len(ticked) <= len(_LETTERS):
+            raise OvascopeError("Tick one to four extractors." if bare else "Tick two to four models.")
+        session.compare(None)
+        session.say("")
+        if bare:
+            session.work.start(
+                exploring(slide, [get_extractor(name) for name in ticked], session.device), self._explore
+            )
+        else:
+            models = [load_model(folder) for folder in ticked]
+            session.work.start(comparing(slide, models, session.annotations, session.device), session.compare)
+
+    def _end(self) -> None:
+        self._bags, self._drawn = [], None
+        self._painting.cancel()
+        self._stop_waiting()
+        self.pair.clear()
+        self.grid.close()
+        self._show()
+
+    def _show(self) -> None:
+        comparison = self.session.comparison
+        for button in (self.components, self.like_click, self.like_drawn):
+            button.setVisible(bool(self._bags))
+        self.back.setEnabled(bool(comparison or self._bags))
+        self.pair.setVisible(comparison is not None)
+        if comparison is None:
+            self.table.fill([])
+            self.legend.tell("")
+            return
+        table = comparison_table(comparison)
+        calls = [f"{name} ({extractor}). {call}" for name, extractor, call in list(zip(*table[:3], strict=True))[1:]]
+        short = ["Call", *((result.call or "none") + "?" * bool(result.doubts) for result in comparison.results)]
+        self.table.fill([["", *_LETTERS[: len(comparison.results)]], short, *table[3:]])
+        self.legend.tell("\n".join([*calls, AGREEMENT]))
+        pairs = list(combinations(range(len(comparison.results)), 2))
+        if not self.pair.count():
+            self.pair.addItems([f"Difference: {_LETTERS[a]} − {_LETTERS[b]}" for a, b in pairs])
+        drawing = ([result.reading for result in comparison.results], pair := pairs[self.pair.currentIndex()])
+        if drawing != self._drawn:
+            self._drawn = drawing
+            cells = list(_cells(comparison, *pair))
+            self.grid.show(cells) if cells else self.grid.close()
+
+    def _explore(self, bags: list[Bag]) -> None:
+        self._bags = bags
+        self._show()
+        self._colour()
+        self.session.catch_up()
+
+    def _paint(self, what: str, values: Any) -> None:
+        bags = self._bags
+
+        def cells() -> list[Cell]:
+            return [Cell(f"{b.spec.extractor}: {what}", b.patches, values(b)) for b in bags if b.patches is not None]
+
+        self._painting.call("Comparing the tissue", cells, self.grid.show)
+
+    def _colour(self) -> None:
+        self._paint("components", lambda bag: main_components(bag.features))
+
+    def _like(self, regions: list[Region]) -> None:
+        patches = self._bags[0].patches
+        assert patches is not None
+        if not (example := coverage(patches, regions)).any():
+            raise OvascopeError("Choose a spot or an outline that lies on the tissue.")
+        self.session.say("")
+        self._paint("likeness", lambda bag: Heat(likeness(bag.features, example)).values)
+
+    def _like_drawn(self) -> None:
+        self._like(self.outlines.selected or findings(self.session.annotations))
+
+    def _await_click(self) -> None:
+        self._stop_waiting()
+        self.outlines.use("pan_zoom")
+        self.outlines.viewer.mouse_drag_callbacks.append(self._clicked)
+        self.session.say("Click the tissue to find more like it.")
+
+    def _stop_waiting(self) -> None:
+        if self._clicked in (callbacks := self.outlines.viewer.mouse_drag_callbacks):
+            callbacks.remove(self._clicked)
+
+    def _clicked(self, viewer: Any, event: Any) -> None:
+        self._stop_waiting()
+        y, x = np.array(event.position) / world_per_pixel(self.session.require_slide())
+        self.session.guard(lambda: self._like([make_region(shapely.box(x, y, x + 1, y + 1), None)]))()
+
+
+def _cells(comparison: Comparison, first: int, second: int) -> Iterator[Cell]:
+    for letter, result in zip(_LETTERS, comparison.results, strict=False):
+        for heat in result.reading.heats[:1]:
+            yield Cell(f"{letter}: {result.model.manifest.title}", result.reading.patches, heat.values)
+    if difference := comparison.difference(first, second):
+        yield Cell(f"{_LETTERS[first]} − {_LETTERS[second]}", *difference, signed=True)

@@ -1,0 +1,193 @@
+"""The top of the panel: the slide, the model, and the one button for the next step."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar, QWidget
+
+from ovascope.core.errors import OvascopeError, ScaleError, WeightsError
+from ovascope.core.progress import Countdown
+from ovascope.features import imported
+from ovascope.models.files import card, known_models, load_model
+from ovascope.report.export import report_files, write_report
+from ovascope.slides import opening
+from ovascope.viewer.session import Session
+from ovascope.viewer.tasks import Runner
+from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, Part, Words, choice, patterns, row, tooltip
+from ovascope.workspace.recall import recall_remarks
+
+_BROWSE = "Another folder…"
+
+
+class Controls(Part):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._countdown = Countdown()
+        self.slide_name = Words("No slide is open", "font-weight: bold")
+        self.open = self.button("Open…", "Open a whole-slide image.", self.open_slide)
+        self.scale = self.button("Scale…", "See or correct the slide's micrometres per pixel.", self._toggle_scale)
+        self.mpp = QDoubleSpinBox(decimals=4, singleStep=0.05, maximum=8, suffix=" µm/px", specialValueText="unknown")
+        self.mpp.setToolTip(tooltip("About 0.5 for a 20x scan, and 0.25 for 40x. The scanner's software tells."))
+        self.set_scale = self.button(
+            "Set scale", "Use this scale, now and later.", lambda: session.set_scale(self.mpp.value())
+        )
+        self.scale_row = QWidget()
+        self.scale_row.setLayout(row(self.mpp, self.set_scale))
+        self.scale_row.layout().setContentsMargins(0, 0, 0, 0)
+        self.models = choice("The trained model that gives the subtype.")
+        self.models.activated.connect(session.guard(self._pick_model))
+        self.next_step = self.button("", "", self._take_next_step)
+        self.next_step.setStyleSheet(
+            "QPushButton { background: #1f6fd0; color: white; font-weight: bold; padding: 6px }"
+            "QPushButton:disabled { background: #6d7787 }"
+        )
+        self.step, self.bar = Words(), QProgressBar(textVisible=False)
+        self.cancel = self.button("Cancel", "Stop. What is done is kept for the next time.", self._cancel)
+        self.message = Words()
+        self.weights = self.button("Choose the weights file…", "Use weights that you already have.", self._pick_weights)
+        self.weights.hide()
+        top = row(self.slide_name, self.scale, self.open)
+        top.setStretch(0, 1)
+        parts = (
+            self.scale_row,
+            row(QLabel("Model"), self.models),
+            self.next_step,
+            self.step,
+            row(self.bar, self.cancel),
+        )
+        self.stack(top, *parts, self.message, self.weights, stretch=False)
+        session.slide_changed.connect(self._show_slide)
+        session.told.connect(self._tell)
+        for signal in (session.model_changed, session.library_changed):
+            signal.connect(self._list_models)
+        for signal in (session.result_changed, *(runner.changed for runner in session.runners)):
+            signal.connect(self._show_state)
+        self._show_slide()
+        self._list_models()
+        if (last := session.setting("model")) and Path(last).is_dir():
+            session.guard(lambda: session.choose(load_model(last)))()
+
+    def open_slide(self) -> None:
+        if path := self.ask_file("Open a slide", patterns("Slides", opening.ENDINGS), "slide_folder"):
+            self.session.open(path)
+
+    def export_report(self) -> None:
+        session, slide = self.session, self.session.require_slide()
+        result, comparison, annotations = session.result, session.comparison, session.require_notebook().annotations
+        if result is None:
+            raise OvascopeError("Analyse the slide first.")
+        if not (path := self.ask_new_file("Save the report", f"{slide.name}-report.pdf", "report_folder")):
+            return
+        if session.exporting.busy:
+            raise OvascopeError("The last export is still being written. Try again in a moment.")
+        files, remarks = report_files(path.parent, slide, path.stem), recall_remarks(slide, session.workspace)
+        session.exporting.call(
+            "Writing the report",
+            lambda: write_report(
+                result.annotated(annotations),
+                *files,
+                remarks=remarks,
+                comparison=comparison and comparison.annotated(annotations),
+            ),
+            lambda _: session.say(f"Saved {path.stem} as PDF, HTML and JSON in {path.parent}."),
+        )
+
+    def _plan(self) -> tuple[str, str, Callable[[], object]]:
+        """The next step: its name, its explanation and its action."""
+        session = self.session
+        if session.slide is None:
+            return "Open a slide…", "Or drop one on the window.", self.open_slide
+        if session.model is None:
+            return "Choose a model…", "The Models tab adds or trains one.", self.models.showPopup
+        if session.result and (session.work.busy or not session.result.provisional):
+            name = "Export provisional report…" if session.result.provisional else "Export report…"
+            return name, "Save the report as PDF, HTML and JSON.", self.export_report
+        if session.model.manifest.features.imported:
+            return "Choose the feature file…", "This model takes another tool's features.", self._pick_features
+        name = "Finish the analysis" if session.result else "Analyse"
+        return name, "Find the tissue, read it patch by patch, and apply the model.", session.analyse
+
+    def _take_next_step(self) -> None:
+        self._plan()[2]()
+
+    def _running(self) -> Runner | None:
+        session = self.session
+        return next((r for r in (session.exporting, session.opening, session.work, session.batch) if r.busy), None)
+
+    def _cancel(self) -> None:
+        if runner := self._running():
+            runner.cancel()
+
+    def _show_state(self) -> None:
+        session, runner = self.session, self._running()
+        name, tip, _ = self._plan()
+        self.next_step.setText(name)
+        self.next_step.setToolTip(tooltip(tip))
+        self.next_step.setEnabled(not session.opening.busy and not (session.work.busy and session.result is None))
+        self.bar.setVisible(runner is not None)
+        self.cancel.setVisible(runner is not None and runner is not session.exporting)
+        if runner is None or (progress := runner.progress) is None:
+            self._countdown = Countdown()
+            self.step.tell("Starting…" if runner else "")
+            self.bar.setRange(0, 0)
+            return
+        self.step.tell(": ".join(filter(None, [progress.step, self._countdown.text(progress)])))
+        self.bar.setRange(0, 1000 if progress.total else 0)
+        self.bar.setValue(round(1000 * progress.done / (progress.total or 1)))
+
+    def _show_slide(self) -> None:
+        slide = self.session.slide
+        self.slide_name.tell(slide.name if slide else "No slide is open")
+        self.slide_name.setToolTip(tooltip(str(slide.path) if slide else ""))
+        self.scale.setVisible(slide is not None)
+        self.scale_row.setVisible(slide is not None and slide.mpp is None)
+        self.mpp.setValue((slide.mpp if slide else None) or 0)
+        if slide and slide.mpp is None:
+            self.session.say("This slide states no believable scale. Enter it above to analyse the slide.")
+        self._show_state()
+
+    def _toggle_scale(self) -> None:
+        self.scale_row.setVisible(self.scale_row.isHidden())
+
+    def _tell(self, words: str, error: BaseException | None) -> None:
+        self.message.setStyleSheet(f"QLabel {{ {ERROR_STYLE if error else NOTE_STYLE} }}")
+        self.message.tell(words)
+        self.weights.setVisible(isinstance(error, WeightsError))
+        if isinstance(error, ScaleError):
+            self.scale_row.show()
+
+    def _list_models(self) -> None:
+        model = self.session.model
+        self.models.clear()
+        self.models.addItem("None chosen", None)
+        for folder, title in self.session.listed_models().items():
+            self.models.addItem(title, str(folder))
+        self.models.addItem(_BROWSE, _BROWSE)
+        if model:
+            self.models.setCurrentIndex(self.models.findData(str(model.folder)))
+            self.models.setToolTip(tooltip("\n".join(f"{key}: {value}" for key, value in card(model.manifest).items())))
+        self._show_state()
+
+    def _pick_model(self) -> None:
+        picked, session = self.models.currentData(), self.session
+        try:
+            if picked == _BROWSE and not (picked := self.ask_folder("Choose a model's folder", "model_folder")):
+                return
+            model = load_model(picked) if picked else None
+            recent = [str(model.folder)] * (model.folder not in known_models().values()) if model else []
+            recent = [*recent, *(name for name in session.setting("recent_models", []) if Path(name).is_dir())]
+            session.remember(model=model and str(model.folder), recent_models=list(dict.fromkeys(recent))[:8])
+            session.choose(model)
+        finally:
+            self._list_models()
+
+    def _pick_weights(self) -> None:
+        if path := self.ask_file(
+            "Choose the extractor's weights", "Weights (*.safetensors *.bin *.pth *.pt)", "weights"
+        ):
+            self.session.weights = path
+            self.session.analyse()
+
+    def _pick_features(self) -> None:
+        if path := self.ask_file("Choose this slide's features", patterns("Features", imported.ENDINGS), "features"):
+            self.session.analyse(path)

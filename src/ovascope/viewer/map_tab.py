@@ -1,0 +1,158 @@
+"""Reading the heatmap: how it is drawn, and its top patches."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QIcon
+from qtpy.QtWidgets import QCheckBox, QFormLayout, QGridLayout, QSlider, QSpinBox, QToolButton
+
+from ovascope.alignment.metrics import Heat
+from ovascope.analysis import Result
+from ovascope.annotations.coverage import coverage
+from ovascope.annotations.hotspots import hotspot
+from ovascope.annotations.regions import Region, findings, make_region
+from ovascope.core.errors import OvascopeError
+from ovascope.report.export import write_heatmap
+from ovascope.report.figures import hottest, patch_pictures
+from ovascope.report.wording import map_title
+from ovascope.slides.source import Pixels
+from ovascope.viewer.scene import Scene
+from ovascope.viewer.widgets import Part, Words, choice, pixmap, row, tooltip
+
+_COLOUR_MAPS = ("viridis", "cividis", "inferno")  # all readable with any colour vision
+_GALLERY = 8
+
+
+class MapTab(Part):
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(session := scene.session)
+        self.scene = scene
+        self._pictured: Heat | None = None
+        self._places: list[np.ndarray] = []
+        self._pictures = session.runner()
+        self.visible = QCheckBox("Show (H)", checked=True, toolTip=tooltip("The H key flicks the heatmap on and off."))
+        self.visible.clicked.connect(session.guard(self.flick))
+        self.stage = choice("A map shows where the model looks, not what speaks for a class.")
+        self.stage.activated.connect(session.guard(lambda: scene.restyle(stage=self.stage.currentIndex() + 1)))
+        self.colours = choice("Each of these can be read with any colour vision.")
+        self.colours.addItems(_COLOUR_MAPS)
+        self.colours.setCurrentText(scene.colours)
+        self.colours.activated.connect(session.guard(lambda: self._restyle(colours=self.colours.currentText())))
+        self.opacity = self._slider(
+            scene.opacity, "How much the map hides the tissue.", lambda v: self._restyle(opacity=v)
+        )
+        self.threshold = self._slider(
+            0, "Hide cooler patches. No number changes.", lambda v: scene.restyle(threshold=v)
+        )
+        form = QFormLayout()
+        for name, widget in (("Opacity", self.opacity), ("Hide below", self.threshold), ("Colours", self.colours)):
+            form.addRow(name, widget)
+        gallery = QGridLayout(spacing=2)
+        self.tops = [QToolButton(iconSize=QSize(66, 66)) for _ in range(_GALLERY)]
+        for number, top in enumerate(self.tops):
+            top.setStyleSheet("QToolButton { padding: 0; min-width: 68px; min-height: 68px }")
+            top.clicked.connect(session.guard(partial(self._visit, number)))
+            gallery.addWidget(top, *divmod(number, 4))
+        self.first_screen = self.button(
+            "On screen first", "While analysing, do what you see now first.", self._screen_first
+        )
+        self.first_drawn = self.button(
+            "Annotated first", "While analysing, do the annotated areas first.", self._drawn_first
+        )
+        self.share = QSpinBox(minimum=1, maximum=90, value=10, suffix="%", toolTip=tooltip("The share of the tissue."))
+        self.outline = self.button(
+            "Outline the hottest", "Make an editable annotation. It is kept out of NAAR.", self._outline
+        )
+        self.export = self.button("Export the heatmap for QuPath…", "Save it as GeoJSON tiles.", self._export)
+        self.stack(
+            row(self.visible, self.stage),
+            form,
+            Words("Top patches; click one to go there"),
+            gallery,
+            row(self.first_screen, self.first_drawn),
+            row(self.outline, self.share),
+            self.export,
+        )
+        for signal in (session.result_changed, scene.map_changed, session.work.changed):
+            signal.connect(session.guard(self._show))
+        self._show()
+
+    def _slider(self, value: float, tip: str, changed: Callable[[float], None]) -> QSlider:
+        slider = QSlider(Qt.Orientation.Horizontal, maximum=100, value=round(100 * value), toolTip=tooltip(tip))
+        slider.valueChanged.connect(self.session.guard(lambda: changed(slider.value() / 100)))
+        return slider
+
+    def _restyle(self, **style: object) -> None:
+        self.scene.restyle(**style)
+        self.session.remember(**style)
+
+    def flick(self) -> None:
+        self.scene.restyle(map_visible=not self.scene.map_visible)
+
+    def _show(self) -> None:
+        result, heat = self.session.result, self.scene.heat
+        self.visible.setChecked(self.scene.map_visible)
+        for button in (self.first_screen, self.first_drawn):
+            button.setVisible(self.session.work.busy)
+        for widget in (self.stage, self.outline, self.export):
+            widget.setEnabled(heat is not None)
+        titles = [map_title(result, n + 1) for n in range(len(result.reading.heats))] if result else []
+        if titles != [self.stage.itemText(n) for n in range(self.stage.count())]:
+            self.stage.clear()
+            self.stage.addItems(titles)
+        self.stage.setCurrentIndex(min(self.scene.stage, len(titles)) - 1)
+        if heat is not self._pictured:
+            self._pictured = heat
+            self._pictures.cancel()
+            if result and heat:
+                self._pictures.call("Reading patches", lambda: _top_patches(result, heat), self._show_gallery)
+            else:
+                self._show_gallery([])
+
+    def _show_gallery(self, tops: list[tuple[np.ndarray, float, Pixels]]) -> None:
+        self._places = [corner for corner, _, _ in tops]
+        for number, button in enumerate(self.tops):
+            button.setIcon(QIcon(pixmap(tops[number][2])) if number < len(tops) else QIcon())
+            button.setToolTip(f"Score {tops[number][1]:.2f}" if number < len(tops) else "")
+
+    def _visit(self, number: int) -> None:
+        if number < len(self._places):
+            size = self._require()[0].reading.patches.size
+            x, y = self._places[number] + size / 2
+            self.scene.fly_to(x, y, side=2.5 * size)
+
+    def _require(self) -> tuple[Result, Heat]:
+        if self.session.result is None or self.scene.heat is None:
+            raise OvascopeError("Analyse the slide first.")
+        return self.session.result, self.scene.heat
+
+    def _screen_first(self) -> None:
+        self._prefer([make_region(self.scene.on_screen(), None)])
+
+    def _drawn_first(self) -> None:
+        if not (regions := findings(self.session.annotations)):
+            raise OvascopeError("Draw an annotation first.")
+        self._prefer(regions)
+
+    def _prefer(self, regions: list[Region]) -> None:
+        self.session.watcher.wanted = lambda patches: coverage(patches, regions) > 0
+
+    def _outline(self) -> None:
+        result, heat = self._require()
+        self.session.edit(
+            [*self.session.annotations, hotspot(result.reading.patches, heat.values, self.share.value() / 100)]
+        )
+
+    def _export(self) -> None:
+        result, _ = self._require()
+        if path := self.ask_new_file("Save the heatmap", f"{result.slide.name}-heatmap.geojson", "report_folder"):
+            write_heatmap(result, path)
+            self.session.say(f"Saved {path}. Drop it on the slide in QuPath.")
+
+
+def _top_patches(result: Result, heat: Heat) -> list[tuple[np.ndarray, float, Pixels]]:
+    patches, rows = result.reading.patches, hottest(result.own_scores(heat), _GALLERY)
+    pictures = patch_pictures(result.slide, patches, rows)
+    return [(patches.corners[row], float(heat.values[row]), pictures[row]) for row in rows if row in pictures]

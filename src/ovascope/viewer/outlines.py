@@ -1,0 +1,247 @@
+"""Keeping a napari Shapes layer and the session's annotations in step."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from napari.layers import Shapes
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from ovascope.annotations.regions import Colour, Region, Shape, colour_of, make_region, with_holes
+from ovascope.slides.slide import Slide
+from ovascope.viewer.layers import placement, world_per_pixel
+from ovascope.viewer.rings import AREA_KINDS, Ring, reshaped, rings_of
+from ovascope.viewer.scene import Scene
+
+_LINE_SCREEN_PX = 2.5
+
+
+class Outlines(QObject):
+    layer_changed = Signal()  # its tool or its selection
+    lines_fitted = Signal()
+
+    def __init__(self, scene: Scene) -> None:
+        super().__init__()
+        self.scene, self.session, self.viewer = scene, scene.session, scene.viewer
+        self.layer: Shapes | None = None
+        self.label, self.colour = "Tumor", colour_of("Tumor")
+        self.cutting = False  # whether the next outline is a hole
+        self._rings: list[Ring] = []  # one for each of the layer's shapes, in order
+        self._mute = self._drawing = False
+        # Both wait for the event loop: napari is still in the middle of an edit when it tells of it.
+        self._redraw = self._timer(0, self._show)
+        self._rescale = self._timer(200, self._fit_lines)
+        self.session.annotations_changed.connect(self._redraw.start)
+        self.session.slide_changed.connect(self._drop_layer)
+        scene.moved.connect(self._rescale.start)
+        self.viewer.layers.events.inserted.connect(self._on_new_layer)
+
+    def _timer(self, milliseconds: int, action: Any) -> QTimer:
+        timer = QTimer(self)
+        timer.setSingleShot(True)
+        timer.setInterval(milliseconds)
+        timer.timeout.connect(self.session.guard(action))
+        return timer
+
+    def release(self) -> None:
+        self.viewer.layers.events.inserted.disconnect(self._on_new_layer)
+        self._drop_layer()
+
+    def _drop_layer(self) -> None:
+        layer, self.layer, self._rings, self._drawing = self.layer, None, [], False
+        self.scene.discard(layer)
+
+    def use(self, mode: str, cutting: bool = False) -> None:
+        """Take up one of napari's tools."""
+        self.session.require_notebook()
+        self._show()
+        assert self.layer is not None
+        self.layer.visible = True
+        self.viewer.layers.selection.active = self.layer
+        self.layer.mode = mode
+        self.cutting = cutting
+        self.set_class(self.label, self.colour)
+        self.layer_changed.emit()
+
+    def set_class(self, label: str, colour: Colour) -> None:
+        """For the outlines that are drawn from now on."""
+        self.label, self.colour = label, colour
+        if self.layer is not None:
+            with self.layer.block_update_properties():
+                self.layer.current_edge_color = np.divide(colour, 255)
+
+    @property
+    def selected(self) -> list[Region]:
+        numbers = self.layer.selected_data if self.layer is not None else ()
+        ids = {region.id for n in numbers if n < len(self._rings) and (region := self._rings[n].region)}
+        return [region for region in self.session.annotations if region.id in ids]
+
+    def line_width(self) -> float:
+        """In level-0 pixels, for the zoom of the moment."""
+        return _LINE_SCREEN_PX / (self.scene.camera.zoom * world_per_pixel(self.session.require_slide()))
+
+    def _fit_lines(self) -> None:
+        if self.layer is not None and not self._drawing:
+            width = self.line_width()
+            with self.layer.block_update_properties():
+                self.layer.current_edge_width = width
+            # Each change triangulates every outline again, so small ones are not worth it.
+            if any(not 0.6 < old / width < 1.7 for old in self.layer.edge_width):
+                self.layer.edge_width = width
+                self.layer.refresh()
+            self.lines_fitted.emit()
+
+    # From the session to the layer
+
+    def _show(self) -> None:
+        slide = self.session.slide
+        if slide is None or self.session.notebook is None:
+            return
+        if self.layer is None or self.layer not in self.viewer.layers:
+            self._make_layer(slide)
+        layer, regions = self.layer, set(self.session.annotations)
+        assert layer is not None
+        stale = [number for number, ring in enumerate(self._rings) if ring.region not in regions]
+        shown = {ring.region for ring in self._rings}
+        new = [ring for region in self.session.annotations if region not in shown for ring in rings_of(region)]
+        if not (stale or new):
+            return
+        self._mute = True
+        try:
+            mode, layer.mode = layer.mode, "pan_zoom"  # ends an outline that is half drawn
+            layer.selected_data = set()
+            layer.remove([*stale, *range(len(self._rings), layer.nshapes)])
+            add_rings(layer, new, self.line_width())
+            layer.mode = mode
+        finally:
+            self._mute = self._drawing = False
+        self._rings = [ring for ring in self._rings if ring.region in regions] + new
+        for ring, vertices in zip(self._rings, layer.data, strict=True):
+            ring.vertices = vertices.copy()
+
+    def _make_layer(self, slide: Slide) -> None:
+        self._rings, self.layer = [], empty_layer(slide, "Annotations")
+        self.viewer.layers.append(self.layer)
+        self.layer.events.data.connect(self._on_data)
+        self.layer.events.features.connect(self._on_data)  # all that pasting emits
+        self.layer.events.mode.connect(self._on_mode)
+        self.set_class(self.label, self.colour)
+        self._fit_lines()
+
+    def _on_mode(self) -> None:
+        if not self._mute:
+            self.cutting = False
+            self.layer_changed.emit()
+
+    # From the layer to the session
+
+    def _on_data(self, event: Any) -> None:
+        action = str(getattr(event, "action", "pasted"))
+        if self._mute or event.source is not self.layer or (action == "pasted" and self._drawing):
+            return
+        self._drawing = action == "adding"
+        if not action.endswith("ing"):
+            removed = set(event.data_indices) if action == "removed" else set()
+            self.session.guard(lambda: self._read_layer(removed))()
+
+    def _read_layer(self, removed: set[int]) -> None:
+        assert self.layer is not None
+        data, kinds, before = self.layer.data, self.layer.shape_type, self._rings
+        kept = _remaining(before, data, removed)
+        now = {ring: vertices.copy() for ring, vertices in zip(kept, data, strict=False)}
+        touched = {r.region for r in before if r not in now or not np.array_equal(r.vertices, now[r])}
+        drawn = [Ring(v.copy(), kind, None) for v, kind in zip(data[len(kept) :], kinds[len(kept) :], strict=True)]
+        if not (touched or drawn):
+            return
+        groups = defaultdict(list)
+        for ring in before:
+            groups[ring.region].append(ring)
+        for ring, kind in zip(kept, kinds, strict=False):
+            ring.kind = kind  # a rectangle becomes a polygon when one corner is moved
+        edited = {old: reshaped(old, groups[old], now) for old in touched if old}
+        for ring, vertices in now.items():
+            ring.vertices = vertices
+        for old, new in edited.items():
+            if new and len(groups[old]) == 1 and groups[old][0] in now:
+                groups[old][0].region = new  # what the user sees is right already
+        self._rings = kept + drawn
+        regions = [new for old in self.session.annotations if (new := edited.get(old, old))]
+        for ring in drawn:
+            regions = self._with_drawn(regions, ring)
+        self._redraw.start()
+        if tuple(regions) != self.session.annotations.regions:
+            self.session.edit(regions)
+
+    def _with_drawn(self, regions: list[Region], ring: Ring) -> list[Region]:
+        shape = ring.shape
+        if ring.kind not in AREA_KINDS:
+            self.session.say("A line encloses nothing, so it is no region. Draw a polygon or a freehand outline.")
+        if shape.area == 0:
+            return regions
+        if self.cutting:
+            return self._with_hole(regions, shape)
+        region = make_region(shape, self.label, self.colour)
+        if self.layer is not None and np.allclose(
+            self.layer.edge_color[self._rings.index(ring)][:3] * 255, self.colour, atol=1
+        ):
+            ring.region = region  # stays as drawn, so that an ellipse keeps its handles
+        return [*regions, region]
+
+    def _with_hole(self, regions: list[Region], hole: Shape) -> list[Region]:
+        around = [r for r in regions if r.shape.intersects(hole) and not hole.covers(r.shape)]
+        if not around:
+            self.session.say("Draw the hole inside an outline.")
+            return regions
+        host = min(around, key=lambda region: (region.label != self.label, region.shape.area))
+        return [replace(r, shape=with_holes(r.shape, [hole])) if r is host else r for r in regions]
+
+    # Shapes layers that the user adds with napari's own button
+
+    def _on_new_layer(self, event: Any) -> None:
+        layer = event.value
+        if isinstance(layer, Shapes) and layer.name.startswith("Shapes") and not layer.nshapes and layer.ndim == 2:
+            layer.events.data.connect(self._on_other_data)
+
+    def _on_other_data(self, event: Any) -> None:
+        if str(event.action) == "added" and self.session.notebook:
+            layer = event.source
+            QTimer.singleShot(0, self.session.guard(lambda: self._adopt(layer)))
+
+    def _adopt(self, layer: Shapes) -> None:
+        """Its outlines move to the annotations, where they are measured and saved."""
+        unit = world_per_pixel(self.session.require_slide())
+        rings = {
+            number: Ring(np.array([layer.data_to_world(vertex) for vertex in vertices]) / unit, kind, None)
+            for number, (vertices, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True))
+        }
+        if areas := {number: shape for number, ring in rings.items() if (shape := ring.shape).area > 0}:
+            self.session.edit(
+                [*self.session.annotations, *(make_region(s, self.label, self.colour) for s in areas.values())]
+            )
+            layer.remove(list(areas))
+
+
+def _remaining(rings: list[Ring], data: Sequence[np.ndarray], removed: set[int]) -> list[Ring]:
+    """The rings that the layer still holds. napari appends, edits in place and removes, but never reorders."""
+    if len(data) >= len(rings):
+        return rings
+    if len(rings) - len(removed) == len(data):
+        return [ring for number, ring in enumerate(rings) if number not in removed]
+    waiting = iter(rings)
+    return [
+        ring for vertices in data if (ring := next((r for r in waiting if np.array_equal(r.vertices, vertices)), None))
+    ]
+
+
+def empty_layer(slide: Slide, name: str) -> Shapes:
+    layer = Shapes(ndim=2, name=name, opacity=1, **placement(slide, image=False))
+    layer.current_face_color = "transparent"
+    return layer
+
+
+def add_rings(layer: Shapes, rings: Sequence[Ring], width: float) -> None:
+    if rings:
+        colours = np.array([(*ring.region.colour, 255) for ring in rings if ring.region]) / 255
+        layer.add_polygons([r.vertices for r in rings], edge_color=colours, face_color="transparent", edge_width=width)

@@ -1,0 +1,94 @@
+"""The call, both stages, and the pathologist's own words."""
+
+from qtpy.QtCore import QRectF, Qt
+from qtpy.QtGui import QColor, QPainter, QPaintEvent
+from qtpy.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
+
+from ovascope.models.scheme import Stage
+from ovascope.report import wording
+from ovascope.viewer.session import Session
+from ovascope.viewer.widgets import NOTE_STYLE, Part, Words, tooltip
+from ovascope.workspace.recall import Remarks, recall_remarks
+
+_LINE = 17
+
+
+class StageBars(QWidget):
+    """A bar for each class, and a mark at the threshold."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shares: list[tuple[str, float]] = []
+        self._threshold: float | None = None
+
+    def set_stage(self, stage: Stage | None) -> None:
+        self._threshold = stage.threshold if stage else None
+        self._shares = list(stage.probabilities.items())[: None if self._threshold is None else 1] if stage else []
+        self.setFixedHeight(_LINE * len(self._shares))
+        self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        painter, ink = QPainter(self), self.palette().windowText().color()
+        left = min(125, 8 + max((self.fontMetrics().horizontalAdvance(name) for name, _ in self._shares), default=0))
+        length = self.width() - left - 56
+        for number, (name, share) in enumerate(self._shares):
+            line = QRectF(0, number * _LINE, self.width(), _LINE)
+            painter.drawText(line, self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, left - 4))
+            painter.drawText(line, int(Qt.AlignmentFlag.AlignRight), wording.percent(share))
+            painter.fillRect(QRectF(left, line.top() + 4, length, 9), QColor(128, 128, 128, 70))
+            painter.fillRect(QRectF(left, line.top() + 4, length * share, 9), QColor("#3b82d6"))
+            if self._threshold is not None:
+                painter.fillRect(QRectF(left + length * self._threshold - 1, 0, 2, _LINE), ink)
+
+
+class ResultTab(Part):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.headline = Words(style="font-size: 15px; font-weight: bold")
+        self.notes = Words(style=NOTE_STYLE)
+        self.stages = [(Words(), StageBars()) for _ in range(2)]
+        self.stages[0][1].setToolTip(tooltip("The mark is the threshold: at or beyond it, this class is the call."))
+        self.agreement = Words()
+        self.diagnosis = QLineEdit(placeholderText="Your diagnosis, for the report")
+        self.comment = QPlainTextEdit(placeholderText="Your comment", tabChangesFocus=True)
+        self.comment.setFixedHeight(52)
+        self.diagnosis.textEdited.connect(session.guard(lambda: self._save(diagnosis=self.diagnosis.text())))
+        self.comment.textChanged.connect(session.guard(lambda: self._save(comment=self.comment.toPlainText())))
+        stages = (widget for pair in self.stages for widget in pair)
+        small = Words(wording.RESEARCH_ONLY, "font-size: 10px")
+        self.stack(self.headline, self.notes, *stages, self.agreement, self.diagnosis, self.comment, small)
+        session.result_changed.connect(self._show_result)
+        session.slide_changed.connect(session.guard(self._show_remarks))
+        self._show_result()
+        self._show_remarks()
+
+    def _show_result(self) -> None:
+        result = self.session.result
+        self.headline.tell(wording.headline(result) if result else "No result yet")
+        self.notes.tell("\n".join(filter(None, [result.reason, *result.notes])) if result else "")
+        stages = result.reading.decision.stages if result else ()
+        for number, (words, bars) in enumerate(self.stages):
+            stage = stages[number] if number < len(stages) else None
+            words.tell(
+                f"{wording.stage_title(result, stage)}: {wording.stage_sentence(stage)}" if result and stage else ""
+            )
+            bars.set_stage(stage)
+        rows = [row for row in self.session.alignment if row.stage == 1]
+        self.agreement.tell(wording.alignment_sentence(wording.leading(rows)) if rows else "")
+
+    def _show_remarks(self) -> None:
+        slide = self.session.slide
+        self._fill(Remarks(), False)  # first, so that a failure cannot leave the last slide's words
+        if slide:
+            self._fill(recall_remarks(slide, self.session.workspace), True)
+
+    def _fill(self, remarks: Remarks, enabled: bool) -> None:
+        self.diagnosis.setEnabled(enabled)
+        self.comment.setEnabled(enabled)
+        self.diagnosis.setText(remarks.diagnosis)
+        self.comment.blockSignals(True)
+        self.comment.setPlainText(remarks.comment)
+        self.comment.blockSignals(False)
+
+    def _save(self, **words: str) -> None:
+        self.session.workspace.note(self.session.require_slide().fingerprint, **words)

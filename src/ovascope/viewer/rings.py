@@ -1,0 +1,68 @@
+"""Regions as the rings that napari's Shapes layer can hold, and back. It has no holes, so each is a ring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from ovascope.annotations.regions import Region, Shape, areas_of, ellipse, enclosed, with_holes
+
+AREA_KINDS = ("polygon", "rectangle", "ellipse")
+
+
+@dataclass(eq=False)
+class Ring:
+    vertices: NDArray[np.float32]  # (y, x), as napari has them
+    kind: str
+    region: Region | None  # the version of the region that this ring shows
+    part: int = 0
+    hole: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        points = self.vertices[:, ::-1].astype(float)
+        if self.kind == "ellipse":  # given by the corners of its box, which may be turned
+            return ellipse(points.mean(axis=0), (points[1] - points[0]) / 2, (points[3] - points[0]) / 2)
+        return enclosed(points if self.kind in AREA_KINDS else [])
+
+
+def rings_of(region: Region) -> list[Ring]:
+    return [
+        Ring(np.asarray(ring.coords, np.float32)[:-1, ::-1], "polygon", region, part, number > 0)
+        for part, polygon in enumerate(shapely.get_parts(region.shape))
+        for number, ring in enumerate(shapely.get_rings(polygon))
+    ]
+
+
+def reshaped(region: Region, before: Sequence[Ring], now: dict[Ring, NDArray]) -> Region | None:
+    """The region after an edit, or None if nothing is left. `now` has the vertices of the rings that remain.
+
+    A hole goes with its outline when that is moved, turned, stretched or deleted.
+    """
+    parts = []
+    for outline in (ring for ring in before if not ring.hole and ring in now):
+        holes = [ring for ring in before if ring.hole and ring.part == outline.part and ring in now]
+        transform = _transform(outline.vertices, now[outline]) if holes else None
+        cuts = [
+            replace(hole, vertices=_lifted(hole.vertices) @ transform)
+            if transform is not None and np.array_equal(hole.vertices, now[hole])
+            else replace(hole, vertices=now[hole])
+            for hole in holes
+        ]
+        parts.append(with_holes(replace(outline, vertices=now[outline]).shape, (cut.shape for cut in cuts)))
+    shape = parts[0] if len(parts) == 1 else areas_of(shapely.union_all(parts))
+    return replace(region, shape=shape) if shape.area > 0 else None
+
+
+def _lifted(vertices: NDArray) -> NDArray[np.float64]:
+    return np.column_stack([vertices, np.ones(len(vertices))])
+
+
+def _transform(old: NDArray, new: NDArray) -> NDArray | None:
+    """The affine map from `old` to `new`, if the outline moved as a whole."""
+    if old.shape != new.shape or (old != new).any(axis=1).sum() < 2:
+        return None
+    matrix = np.linalg.lstsq(_lifted(old), new.astype(float))[0]
+    return matrix if np.abs(_lifted(old) @ matrix - new).max() < 0.5 else None

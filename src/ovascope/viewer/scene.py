@@ -1,0 +1,149 @@
+"""The slide and its heatmap on napari's canvas, and the way round them."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+from napari import Viewer
+from napari.layers import Image
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from ovascope.alignment.metrics import Heat
+from ovascope.report.figures import COLOUR_MAP
+from ovascope.viewer.layers import map_layer, slide_layer, world_per_pixel
+from ovascope.viewer.session import Session
+
+_UM_PER_SCREEN_PX_AT_1X = 10  # so that 20x shows a 20x scan pixel for pixel
+
+
+class Scene(QObject):
+    moved = Signal()
+    pointed = Signal(object)  # the heat under the cursor, or None
+    map_changed = Signal()
+
+    def __init__(self, viewer: Viewer, session: Session) -> None:
+        super().__init__()
+        self.viewer, self.session = viewer, session
+        self.camera = viewer.scene.camera
+        self.slide_layer: Image | None = None
+        self.map_layer: Image | None = None
+        self.stage, self.threshold, self.map_visible = 1, 0.0, True
+        self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)
+        self.in_grid = False  # the grid has maps of its own
+        self._drawn: tuple[Heat, float] | None = None
+        self._cells = np.empty((0, 0), np.float32)
+        session.slide_changed.connect(session.guard(self._show_slide))
+        session.result_changed.connect(session.guard(self._show_map))
+        self._listeners = [
+            (self.camera.events.zoom, self._on_move),
+            (self.camera.events.center, self._on_move),
+            (viewer.cursor.events.position, self._on_point),
+            (viewer.layers.events.removed, self._on_removed),
+        ]
+        for event, listener in self._listeners:
+            event.connect(listener)
+
+    def release(self) -> None:
+        for event, listener in self._listeners:
+            event.disconnect(listener)
+
+    def discard(self, layer: Any) -> None:
+        if layer is not None and layer in self.viewer.layers:
+            self.viewer.layers.remove(layer)
+
+    def _show_slide(self) -> None:
+        old, self.slide_layer = self.slide_layer, None
+        if slide := self.session.slide:
+            data, options = slide_layer(slide)
+            self.slide_layer = Image(data, **options)
+        self.discard(old)
+        if self.slide_layer is not None:
+            self.viewer.layers.insert(0, self.slide_layer)
+            self.viewer.canvas.overlays.scale_bar.visible = True
+            self.viewer.reset_view()
+
+    def _on_removed(self, event: Any) -> None:
+        if event.value is self.slide_layer:  # the user has closed the slide in the layer list
+            QTimer.singleShot(0, self.session.guard(self._close_slide))
+
+    def _close_slide(self) -> None:
+        if self.slide_layer is not None and self.slide_layer not in self.viewer.layers:
+            self.session.show(None)
+
+    @property
+    def heat(self) -> Heat | None:
+        heats = self.session.result.reading.heats if self.session.result else []
+        return heats[min(self.stage, len(heats)) - 1] if heats else None
+
+    def restyle(self, **style: Any) -> None:
+        """Set `stage`, `threshold`, `opacity`, `colours`, `map_visible` or `in_grid`."""
+        for name, value in style.items():
+            setattr(self, name, value)
+        self._show_map()
+        if self.map_layer is not None:
+            self.map_layer.opacity, self.map_layer.colormap = self.opacity, self.colours
+            self.map_layer.visible = self.map_visible
+        self.map_changed.emit()
+
+    def _show_map(self) -> None:
+        result, heat = self.session.result, self.heat
+        if result is None or heat is None or self.in_grid:
+            self.discard(self.map_layer)
+            self.map_layer = self._drawn = None
+            return
+        if self._drawn == (heat, self.threshold) and self.map_layer in self.viewer.layers:
+            return
+        self._drawn = (heat, self.threshold)
+        self._cells, options = map_layer(result.slide, result.reading.patches, heat.values)
+        data = np.where(self._cells >= self.threshold, self._cells, np.nan)
+        layer = self.map_layer
+        if layer is None or layer not in self.viewer.layers:
+            style = {"colormap": self.colours, "opacity": self.opacity, "visible": self.map_visible}
+            layer = self.map_layer = Image(data, contrast_limits=(0, 1), **style, **options)
+            self.add_quietly(layer, 1)
+            layer.colorbar.visible = True
+        else:
+            layer.data, layer.scale, layer.translate = data, options["scale"], options["translate"]
+        layer.name = "Heatmap (provisional)" if result.provisional else "Heatmap"
+
+    def add_quietly(self, layer: Any, index: int) -> None:
+        """Without taking the selection from a layer that the user may be drawing on."""
+        layers = self.viewer.layers
+        with layers.selection.events.blocker_all():
+            active = layers.selection.active
+            layers.insert(index, layer)
+            layers.selection.active = active
+
+    def _on_point(self) -> None:
+        value = None
+        if self.map_layer is not None and len(position := self.viewer.cursor.position) == 2:
+            row, column = np.rint(self.map_layer.world_to_data(position)).astype(int)
+            if 0 <= row < self._cells.shape[0] and 0 <= column < self._cells.shape[1]:
+                value = None if np.isnan(self._cells[row, column]) else float(self._cells[row, column])
+        self.pointed.emit(value)
+
+    def _on_move(self) -> None:
+        self.moved.emit()
+
+    @property
+    def magnification(self) -> float | None:
+        slide = self.session.slide
+        return self.camera.zoom * _UM_PER_SCREEN_PX_AT_1X if slide and slide.mpp else None
+
+    def magnify(self, power: float) -> None:
+        if self.magnification is not None:
+            self.camera.zoom = power / _UM_PER_SCREEN_PX_AT_1X
+
+    def fly_to(self, x: float, y: float, side: float | None = None) -> None:
+        """Centre on a level-0 pixel, and zoom to show `side` pixels."""
+        unit = world_per_pixel(self.session.require_slide())
+        self.camera.center = (y * unit, x * unit)
+        if side:
+            self.camera.zoom = min(self.viewer.canvas.viewbox_size(self.viewer.layers)) / (side * unit)
+
+    def on_screen(self) -> shapely.Polygon:
+        """In level-0 pixels."""
+        unit = world_per_pixel(self.session.require_slide())
+        y, x = np.array(self.camera.center[-2:]) / unit
+        down, across = np.array(self.viewer.canvas.viewbox_size(self.viewer.layers)) / (2 * self.camera.zoom * unit)
+        return shapely.box(x - across, y - down, x + across, y + down)

@@ -1,0 +1,304 @@
+"""What one window is working on. Widgets and layers show this state, and change it only through here."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QObject, Signal
+
+from ovascope.alignment.metrics import Alignment
+from ovascope.analysis import Result, analysing
+from ovascope.annotations.files import read_annotations
+from ovascope.annotations.regions import Annotations, Region
+from ovascope.batch.calls import record_call
+from ovascope.comparison import Comparison
+from ovascope.core.errors import OvascopeError, explain
+from ovascope.core.progress import Job, Progress
+from ovascope.features.extraction import is_cached
+from ovascope.features.order import Watcher
+from ovascope.models.files import known_models, load_model
+from ovascope.models.model import Model
+from ovascope.slides.pyramid import build_pyramid, needs_pyramid
+from ovascope.slides.slide import Slide
+from ovascope.viewer.notebook import Notebook
+from ovascope.viewer.tasks import Runner
+from ovascope.workspace.recall import merged, recall_annotations, recall_slide
+from ovascope.workspace.store import SETTINGS, Workspace
+
+
+class Session(QObject):
+    slide_changed = Signal()
+    model_changed = Signal()
+    library_changed = Signal()
+    annotations_changed = Signal()
+    result_changed = Signal()
+    comparison_changed = Signal()
+    comparison_ended = Signal()
+    told = Signal(str, object)  # the words, and the error if it is one
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.workspace = Workspace()
+        self.device = "auto"
+        self.slide: Slide | None = None
+        self.notebook: Notebook | None = None  # None until the slide's saved work has been read
+        self.model: Model | None = None
+        self.weights: Path | None = None
+        self.result: Result | None = None
+        self._measured = False  # whether `result` has its p-values yet
+        self.comparison: Comparison | None = None
+        self.watcher = Watcher()
+        self._latest: Result | None = None  # before the newest edits
+        self._when_ready: list[Callable[[], None]] = []
+        self.runners: list[Runner] = []
+        self._of_slide: list[Runner] = []
+        self.opening, self.work, self._recalling, self._live, self._peek = (self.runner() for _ in range(5))
+        self.batch, self.exporting = self.runner(of_slide=False), self.runner(of_slide=False)
+
+    def runner(self, of_slide: bool = True) -> Runner:
+        """A job that is `of_slide` ends when another slide opens, so its result can never land on that one."""
+        runner = Runner()
+        runner.failed.connect(self.fail)
+        self.runners.append(runner)
+        self._of_slide += [runner] * of_slide
+        return runner
+
+    def start_batch(self, job: Job[Any], *listeners: Callable[[Any], object]) -> None:
+        if self.batch.busy:
+            raise OvascopeError("Another long job is running. Wait for it, or cancel it.")
+        self.say("")
+        self.batch.start(job, *listeners)
+
+    def say(self, words: str) -> None:
+        self.told.emit(words, None)
+
+    def fail(self, error: BaseException) -> None:
+        self.told.emit(explain(error), error)
+
+    def guard(self, action: Callable[[], object]) -> Callable[..., None]:
+        """A slot for `action`, whose failure becomes a message in the panel."""
+
+        def slot(*_: object) -> None:
+            try:
+                action()
+            except Exception as error:
+                self.fail(error)
+
+        return slot
+
+    def setting(self, key: str, default: Any = None) -> Any:
+        try:
+            return self.workspace.facts().get(key, default)
+        except OvascopeError:  # told when work is saved; the panel must still open
+            return default
+
+    def remember(self, **settings: Any) -> None:
+        self.guard(lambda: self.workspace.note(SETTINGS, **settings))()
+
+    # The slide
+
+    def open(self, path: Path) -> None:
+        self.show(recall_slide(path, None, self.workspace))
+
+    def show(self, slide: Slide | None) -> None:
+        if self.notebook and self.notebook.at_risk:
+            self.notebook.save()  # raises if it still cannot, and the slide then stays
+        for runner in self._of_slide:
+            runner.cancel()
+        self.slide, self.notebook, self._when_ready = None, None, []
+        self._forget_results()
+        self.say("")
+        if slide and needs_pyramid(slide):
+            self.slide_changed.emit()
+            self.opening.start(build_pyramid(slide), self._enter)
+        else:
+            self._enter(slide)
+
+    def _enter(self, slide: Slide | None) -> None:
+        self.slide = slide
+        self.slide_changed.emit()
+        if slide:
+            self._recalling.call("Reading annotations", lambda: self._recall(slide), self._recalled)
+
+    def _recall(self, slide: Slide) -> tuple[Notebook, Exception | None]:
+        try:
+            found, problem = recall_annotations(slide, self.workspace, keep=True), None
+        except OvascopeError as error:  # a bad file beside the slide must not keep the user from their saved work
+            found, problem = Annotations(tuple(self.workspace.regions(slide.fingerprint)), (str(error),)), error
+        return Notebook(self.workspace, slide.fingerprint, found), problem
+
+    def _recalled(self, outcome: tuple[Notebook, Exception | None]) -> None:
+        self.notebook, problem = outcome
+        if problem:
+            self.fail(problem)
+        self.annotations_changed.emit()
+        self._refresh()
+        self._show_if_cached()
+        while self._when_ready:
+            self.guard(self._when_ready.pop(0))()
+
+    def when_ready(self, action: Callable[[], None]) -> None:
+        """Do something once the slide that is opening has its annotations."""
+        if self.notebook:
+            action()
+        else:
+            self._when_ready.append(action)
+
+    def set_scale(self, mpp: float) -> None:
+        slide = self.require_slide().with_mpp(mpp)
+        self.workspace.note(slide.fingerprint, mpp=mpp)
+        self.show(slide)
+
+    def require_slide(self) -> Slide:
+        if self.slide is None:
+            raise OvascopeError("Open a slide first.")
+        return self.slide
+
+    # The model and its result
+
+    def choose(self, model: Model | None) -> None:
+        self.work.cancel()
+        self.model, self.weights = model, None
+        self._forget_results()
+        self.say("")
+        self.model_changed.emit()
+        self._show_if_cached()
+
+    def listed_models(self) -> dict[Path, str]:
+        """Each model's folder and title: the installed ones, then those used lately."""
+        folders = [*known_models().values(), *map(Path, self.setting("recent_models", []))]
+        titles = {}
+        for folder in [*folders, *([self.model.folder] if self.model else [])]:
+            try:
+                titles[folder] = load_model(folder).manifest.title
+            except OvascopeError:  # listed all the same, so that choosing it tells what is wrong
+                titles[folder] = f"{folder.name} (cannot be read)"
+        alike = Counter(titles.values())
+        return {f: title if alike[title] == 1 else f"{title} in {f.parent}" for f, title in titles.items()}
+
+    @property
+    def alignment(self) -> list[Alignment]:
+        """As far as it is known, without making the window wait."""
+        if self.result is None:
+            return []
+        return self.result.alignment if self._measured else self.result.quick_alignment
+
+    def require_model(self) -> Model:
+        if self.model is None:
+            raise OvascopeError("Choose a model first.")
+        return self.model
+
+    def analyse(self, features: Path | None = None) -> None:
+        slide, model = self.require_slide(), self.require_model()
+        self._peek.cancel()
+        self.watcher = Watcher()
+        self.say("")
+        job = analysing(slide, model, self.annotations, self.device, self.weights, features, self.watcher)
+        self.work.start(job, self._take, self._take)
+
+    def _show_if_cached(self) -> None:
+        slide, model, annotations = self.slide, self.model, self.annotations
+
+        def peek(slide: Slide, model: Model) -> Job[Result | None]:
+            try:
+                cached = yield from is_cached(slide, model.manifest.features)
+            except OvascopeError:  # told if the user asks for an analysis
+                return None
+            return (yield from analysing(slide, model, annotations, self.device)) if cached else None
+
+        if slide and model and self.notebook and not self.work.busy:
+            self._peek.start(peek(slide, model), self._take)
+
+    def catch_up(self) -> None:
+        """Show a result that another job has just made possible."""
+        if self.result is None or self.result.provisional:
+            self._show_if_cached()
+
+    def _take(self, result: Result | None) -> None:
+        if result:
+            self._latest = result
+            self._refresh()
+
+    def compare(self, comparison: Comparison | None) -> None:
+        self.comparison = comparison
+        (self.comparison_changed if comparison else self.comparison_ended).emit()
+        self._refresh()
+        self.catch_up()
+
+    def _forget_results(self) -> None:
+        self._live.cancel()
+        self._peek.cancel()
+        self.result = self._latest = self.comparison = None
+        self.comparison_ended.emit()
+        self.result_changed.emit()
+
+    def _refresh(self) -> None:
+        """Bring the result up to date with the annotations: NAAR and AMR first, p-values a moment later."""
+        latest, comparison, annotations = self._latest, self.comparison, self.annotations
+
+        def update() -> Job[tuple[Result | None, Comparison | None]]:
+            result = latest and latest.annotated(annotations)
+            if result and result.quick_alignment:
+                yield Progress("Measuring", news=result)
+                _ = result.alignment
+            compared = comparison and comparison.annotated(annotations)
+            _ = compared and ([other.quick_alignment for other in compared.results], compared.agreement)
+            return result, compared
+
+        if self.notebook and (latest or comparison):
+            self._live.start(update(), self._updated, lambda result: self._publish(result, False))
+
+    def _publish(self, result: Result, measured: bool) -> None:
+        self.result = self._latest = result
+        self._measured = measured
+        self.result_changed.emit()
+
+    def _updated(self, outcome: tuple[Result | None, Comparison | None]) -> None:
+        result, self.comparison = outcome
+        if result and not result.provisional:
+            self.guard(lambda: record_call(self.workspace, result))()
+        if result:
+            self._publish(result, True)
+        if self.comparison:
+            self.comparison_changed.emit()
+
+    # Annotations
+
+    @property
+    def annotations(self) -> Annotations:
+        return self.notebook.annotations if self.notebook else Annotations()
+
+    def require_notebook(self) -> Notebook:
+        self.require_slide()
+        if self.notebook is None:
+            raise OvascopeError("The slide's annotations have not been read yet. Try again in a moment.")
+        return self.notebook
+
+    def edit(self, regions: Iterable[Region], notes: Iterable[str] = ()) -> None:
+        self._change(lambda notebook: notebook.edit(regions, notes))
+
+    def undo(self) -> None:
+        self._change(Notebook.undo)
+
+    def redo(self) -> None:
+        self._change(Notebook.redo)
+
+    def _change(self, action: Callable[[Notebook], None]) -> None:
+        notebook = self.require_notebook()
+        action(notebook)
+        self._refresh()
+        self.guard(notebook.save)()
+        self.annotations_changed.emit()
+
+    def load_annotations(self, path: Path) -> None:
+        slide = self.require_slide()
+        self.require_notebook()
+
+        def add(found: Annotations) -> None:
+            before = len(self.annotations)
+            self.say("")
+            self.edit(merged(self.annotations.regions, found.regions), found.notes)
+            self.say(" ".join([f"{len(self.annotations) - before} region(s) added from {path.name}.", *found.notes]))
+
+        self._recalling.call("Reading annotations", lambda: read_annotations(path, slide), add)

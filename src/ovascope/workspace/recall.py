@@ -1,0 +1,69 @@
+"""What the user already has for a slide: saved work, and the annotation file beside it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ovascope.annotations.files import find_annotations, read_annotations
+from ovascope.annotations.regions import Annotations, Region
+from ovascope.core.digests import file_digest
+from ovascope.core.progress import finish
+from ovascope.slides.opening import open_slide
+from ovascope.slides.slide import Slide
+from ovascope.workspace.store import Workspace
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """The pathologist's own words, for the report."""
+
+    diagnosis: str = ""
+    comment: str = ""
+
+
+def recall_slide(path: Path, mpp: float | None, workspace: Workspace) -> Slide:
+    """Open a slide at `mpp`, or else at the scale that the user gave it in the viewer."""
+    slide = open_slide(path, mpp)
+    given = None if mpp else workspace.facts(slide.fingerprint).get("mpp")
+    return slide.with_mpp(given) if given else slide
+
+
+def recall_remarks(slide: Slide, workspace: Workspace) -> Remarks:
+    facts = workspace.facts(slide.fingerprint)
+    return Remarks(facts.get("diagnosis", ""), facts.get("comment", ""))
+
+
+def recall_annotations(slide: Slide, workspace: Workspace, keep: bool = False) -> Annotations:
+    """The saved regions, with those of the file beside the slide if that is new or has changed.
+
+    A changed file replaces the regions that came from it, except those that have been edited here.
+    With `keep`, the outcome is saved.
+    """
+    saved = workspace.regions(slide.fingerprint)
+    file = find_annotations(slide.path.parent, slide.name, slide.path)
+    if file is None:
+        return Annotations(tuple(saved))
+    digest, facts = finish(file_digest(file)), workspace.facts(slide.fingerprint)
+    if facts.get("file_beside") == digest:
+        return Annotations(tuple(saved), tuple(facts["file_notes"]))
+    found = read_annotations(file, slide)
+    own = [region for region, source in saved.items() if source is None]
+    regions = merged(own, found.regions)
+    if keep:
+        facts = {"file_beside": digest, "file_notes": found.notes}
+        workspace.change(slide.fingerprint, list(saved), regions, file.name, facts)
+    return Annotations(regions, found.notes)
+
+
+def annotations_for(slide: Slide, where: Path | None, workspace: Workspace) -> Annotations:
+    """For a command: the file or folder that the user names, or else what the viewer would show."""
+    if where is None:
+        return recall_annotations(slide, workspace)
+    file = find_annotations(where, slide.name, slide.path) if where.is_dir() else where
+    return read_annotations(file, slide) if file else Annotations()
+
+
+def merged(present: Sequence[Region], added: Sequence[Region]) -> tuple[Region, ...]:
+    """Loading a file twice adds nothing."""
+    known = {(region.label, region.shape.normalize().wkb) for region in present}
+    return (*present, *(r for r in added if (r.label, r.shape.normalize().wkb) not in known))

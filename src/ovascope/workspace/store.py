@@ -1,0 +1,92 @@
+"""The user's annotations, diagnoses and settings, in one SQLite file.
+
+Each change is one small transaction, so a kill loses nothing and two windows never undo each other's work.
+"""
+
+import json
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ovascope.annotations.geojson import parse_geojson, to_feature
+from ovascope.annotations.regions import Region
+from ovascope.core.errors import OvascopeError, refuse_newer
+from ovascope.core.folders import data_folder
+
+FORMAT_VERSION = 1
+_TABLES = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS regions (slide TEXT, id TEXT, feature TEXT, source TEXT, PRIMARY KEY (slide, id));
+CREATE TABLE IF NOT EXISTS facts (slide TEXT, key TEXT, value TEXT, PRIMARY KEY (slide, key));
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+SETTINGS = ""  # in place of a slide's fingerprint, for facts that belong to no slide
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Slides are known by their fingerprints, so they may be moved or renamed."""
+
+    path: Path = field(default_factory=lambda: data_folder() / "workspace.sqlite")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, timeout=10)) as database, database:
+                (version,) = database.execute("PRAGMA user_version").fetchone()
+                refuse_newer(self.path, version, FORMAT_VERSION)
+                if version == 0:
+                    database.executescript(_TABLES)
+                yield database
+        except (sqlite3.Error, OSError) as error:
+            raise OvascopeError(f"Your saved work in {self.path} cannot be read or written: {error}.") from error
+
+    def _select(self, query: str, *values: str) -> list[Any]:
+        if not self.path.exists():  # reading must leave no trace, and must work in a read-only home
+            return []
+        with self._transaction() as database:
+            return database.execute(query, values).fetchall()
+
+    def regions(self, slide: str) -> dict[Region, str | None]:
+        """Each region, with the name of the file that it came from if it has not been edited since."""
+        rows = self._select("SELECT id, feature, source FROM regions WHERE slide = ? ORDER BY rowid", slide)
+        return {
+            replace(region, id=name): source
+            for name, feature, source in rows
+            for region in parse_geojson(json.loads(feature), Counter())
+        }
+
+    def change(
+        self,
+        slide: str,
+        before: Sequence[Region],
+        after: Sequence[Region],
+        source: str | None = None,
+        facts: dict[str, Any] | None = None,
+    ) -> None:
+        """Write only what differs between `before` and `after`."""
+        kept, old = {region.id for region in after}, set(before)
+        with self._transaction() as database:
+            gone = [(slide, region.id) for region in before if region.id not in kept]
+            database.executemany("DELETE FROM regions WHERE slide = ? AND id = ?", gone)
+            new = [(slide, r.id, json.dumps(to_feature(r)), source) for r in after if r not in old]
+            database.executemany("REPLACE INTO regions VALUES (?, ?, ?, ?)", new)
+            database.executemany("REPLACE INTO facts VALUES (?, ?, ?)", _rows(slide, facts or {}))
+
+    def facts(self, slide: str = SETTINGS) -> dict[str, Any]:
+        return {
+            key: json.loads(value) for key, value in self._select("SELECT key, value FROM facts WHERE slide = ?", slide)
+        }
+
+    def note(self, slide: str, **facts: Any) -> None:
+        self.change(slide, (), (), facts=facts)
+
+
+def _rows(slide: str, facts: dict[str, Any]) -> Iterable[tuple[str, str, str]]:
+    return [(slide, key, json.dumps(value)) for key, value in facts.items()]
