@@ -131,7 +131,9 @@ class Outlines(QObject):
         self._fit_lines()
 
     def _on_mode(self) -> None:
-        if not self._mute:
+        if self.layer is not None and self.layer.mode == "transform":
+            self.layer.mode = "pan_zoom"  # it would move what is shown, and not what is measured
+        elif not self._mute:
             self.cutting = False
             self.layer_changed.emit()
 

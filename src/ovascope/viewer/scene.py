@@ -59,7 +59,7 @@ class Scene(QObject):
         self.discard(old)
         if self.slide_layer is not None:
             self.viewer.layers.insert(0, self.slide_layer)
-            self.viewer.canvas.overlays.scale_bar.visible = True
+            self.viewer.canvas.overlays.scale_bar.update({"visible": True, "box": True})
             self.viewer.reset_view()
 
     def _on_removed(self, event: Any) -> None:
@@ -101,7 +101,7 @@ class Scene(QObject):
             style = {"colormap": self.colours, "opacity": self.opacity, "visible": self.map_visible}
             layer = self.map_layer = Image(data, contrast_limits=(0, 1), **style, **options)
             self.add_quietly(layer, 1)
-            layer.colorbar.visible = True
+            layer.colorbar.update({"visible": True, "box": True, "size": (16, 110), "font_size": 8})
         else:
             layer.data, layer.scale, layer.translate = data, options["scale"], options["translate"]
         layer.name = "Heatmap (provisional)" if result.provisional else "Heatmap"
