@@ -21,13 +21,13 @@ from ovascope.features.bag import Bag
 from ovascope.features.extraction import extract
 from ovascope.features.imported import read_bag
 from ovascope.features.order import Watcher, even_sample
+from ovascope.models.decision import Decision
 from ovascope.models.files import load_model
 from ovascope.models.model import Model
-from ovascope.models.scheme import Decision
 from ovascope.slides.opening import open_slide
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
-from ovascope.slides.tiling import FEWEST_PATCHES, scale_notes
+from ovascope.slides.tiling import FEWEST_PATCHES, patch_size, scale_notes
 
 PROVISIONAL_FROM = 100  # patches
 
@@ -39,7 +39,7 @@ class Reading:
     chosen: NDArray[np.bool_]
     patches: Patches
     decision: Decision
-    heats: list[Heat]  # one for each stage
+    heats: list[Heat]
     notes: list[str]
 
 
@@ -71,7 +71,7 @@ class Result:
     @property
     def doubts(self) -> Sequence[str]:
         """The reasons to distrust the call, if there are any."""
-        return ()
+        return self.reading.decision.doubts
 
     @property
     def call(self) -> str | None:
@@ -96,20 +96,20 @@ class Result:
     @cached_property
     def quick_alignment(self) -> list[Alignment]:
         """`alignment` without its p-values, which take longer."""
-        return [heat.against(covered, name, stage) for stage, heat, name, covered in self._pairs]
+        return [heat.against(covered, name) for heat, name, covered in self._pairs]
 
     @cached_property
     def alignment(self) -> list[Alignment]:
         """NAAR and AMR for each stage's map, against each class of annotation and all together."""
         return [
             row if row.reason else replace(row, p_value=p_value(self.reading.patches, heat.values, covered))
-            for row, (_, heat, _, covered) in zip(self.quick_alignment, self._pairs, strict=True)
+            for row, (heat, _, covered) in zip(self.quick_alignment, self._pairs, strict=True)
         ]
 
     @cached_property
-    def _pairs(self) -> list[tuple[int, Heat, str, NDArray]]:
+    def _pairs(self) -> list[tuple[Heat, str, NDArray]]:
         classes = class_coverage(self.reading.patches, self.annotations.regions)
-        return [(stage, heat, *pair) for stage, heat in enumerate(self.reading.heats, 1) for pair in classes]
+        return [(heat, *pair) for heat in self.reading.heats for pair in classes]
 
     def annotated(self, annotations: Annotations) -> "Result":
         """The result with other annotations. The model runs again only if Region or Ignore changed."""
@@ -150,12 +150,15 @@ def analysing(
     watcher: Watcher | None = None,
 ) -> Job[Result]:
     """With a `watcher`, provisional results are yielded on the way, as `Progress.news`."""
-    spec = model.manifest.features
+    spec = model.features
+    if not features:
+        patch_size(slide)  # a missing scale is told before anything is loaded or downloaded
+    yield from model.prepare(weights)
     if features:
         bag = yield from _imported(slide, features)
     elif spec.imported:
         raise OvascopeError(
-            f"The model {model.manifest.name} was trained on {spec.made_by} features whose weights are unknown, so it "
+            f"The model {model.name} was trained on {spec.made_by} features whose weights are unknown, so it "
             "takes only such features. Give this slide's feature file (--features on the command line)."
         )
     else:
@@ -221,15 +224,17 @@ def _read(model: Model, bag: Bag, chosen: NDArray[np.bool_], partial: Partial | 
         elif not np.array_equal(sample, seen):
             decision = model.predict(bag.only(sample)).decision
         nearest = KDTree(bag.patches.corners[seen]).query(patches.corners)[1]
-        maps = [scores[nearest] for scores in maps]
+        maps = [replace(one, scores=one.scores[nearest]) for one in maps]
         notes.insert(0, f"Provisional: {seen.sum():,} of {count:,} patches are in. The call and the map may change.")
     # Probabilities are withheld with the call, since they would give the subtype away.
-    if model.manifest.synthetic and not bag.synthetic:
+    if model.synthetic and not bag.synthetic:
         decision = Decision(None, reason="This model was trained on synthetic slides and knows no real tissue.")
     elif bag.too_damaged:
         decision = Decision(None, reason="Too much of the slide could not be read. Copy or scan it again.")
-    if prediction.fold is not None:
-        notes.append("The model was trained with this slide, so only the fold that never saw it was asked.")
+    notes += prediction.notes
     if bag.spec.imported:
         notes.append("The features are imported: nothing proves that they were made as the training features were.")
-    return Reading(chosen, patches, decision, [Heat(scores) for scores in maps], notes)
+    marks = " (synthetic model)" * model.synthetic + ", provisional" * bool(partial)
+    targets = (f" for {one.target}" if one.target and decision.call else "" for one in maps)
+    heats = [Heat(one.scores, one.stage, one.name + target + marks) for one, target in zip(maps, targets, strict=True)]
+    return Reading(chosen, patches, decision, heats, notes)

@@ -54,9 +54,11 @@ class Comparison:
 
 
 def comparing(slide: Slide, models: Sequence[Model], annotations: Annotations, device: str = "auto") -> Job[Comparison]:
-    if imported := [model.manifest.name for model in models if model.manifest.features.imported]:
+    if imported := [model.name for model in models if model.features.imported]:
         raise OvascopeError(f"{imported[0]} takes only imported features, so it cannot join a comparison.")
-    bags = yield from extract(slide, [model.manifest.features for model in models], device=device)
+    for model in models:
+        yield from model.prepare()
+    bags = yield from extract(slide, [model.features for model in models], device=device)
     yield Progress("Applying the models")
     return Comparison([result_of(slide, model, bag, annotations) for model, bag in zip(models, bags, strict=True)])
 

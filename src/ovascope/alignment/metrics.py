@@ -26,12 +26,13 @@ class Alignment:
     amr: dict[int, float] | None = None
     reason: str | None = None
     stage: int | None = None
+    map: str = ""
     p_value: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         amr, baseline = self.amr or {}, self.baseline or 0
         return {
-            **({"stage": self.stage} if self.stage else {}),
+            **({"stage": self.stage, "map": self.map} if self.stage else {}),
             "annotation": self.annotation,
             "naar": self.naar,
             "baseline": self.baseline,
@@ -46,7 +47,8 @@ class Alignment:
 class Heat:
     """Patch scores, min-max scaled over the slide. They must be weights, never logits."""
 
-    def __init__(self, scores: NDArray) -> None:
+    def __init__(self, scores: NDArray, stage: int | None = None, title: str = "") -> None:
+        self.stage, self.title = stage, title
         scores = np.asarray(scores, np.float64)
         spread = np.ptp(scores)
         # Identical patches can differ in the last bits of single precision; scaling would blow that up.
@@ -66,15 +68,17 @@ class Heat:
             masses[share] = mass / mass.sum()
         return masses
 
-    def against(self, covered: NDArray, annotation: str = ALL, stage: int | None = None) -> Alignment:
+    def against(self, covered: NDArray, annotation: str = ALL) -> Alignment:
         """`covered` is the share of each patch that the annotation covers."""
         if not covered.any():
-            return Alignment(annotation, stage=stage, reason="no annotation lies on the analysed tissue")
+            return Alignment(
+                annotation, stage=self.stage, map=self.title, reason="no annotation lies on the analysed tissue"
+            )
         if self.constant:
-            return Alignment(annotation, stage=stage, reason="every patch has the same score")
+            return Alignment(annotation, stage=self.stage, map=self.title, reason="every patch has the same score")
         naar = (self.values * covered).sum() / covered.sum() / self.values.mean()
         amr = {share: float((mass * covered).sum()) for share, mass in self._top_mass.items()}
-        return Alignment(annotation, float(naar), float(covered.mean()), amr, stage=stage)
+        return Alignment(annotation, float(naar), float(covered.mean()), amr, stage=self.stage, map=self.title)
 
 
 def class_coverage(patches: Patches, regions: Sequence[Region]) -> list[tuple[str, NDArray[np.float64]]]:

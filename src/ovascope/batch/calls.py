@@ -2,18 +2,18 @@
 
 from ovascope.analysis import Result
 from ovascope.models.model import Model
-from ovascope.report.wording import headline
+from ovascope.report.wording import headline, warnings
 from ovascope.workspace.store import Workspace
 
 
 def call_key(model: Model) -> str:
-    return f"call by {model.manifest.networks_sha256}"
+    return f"call by {model.digest}"
 
 
 def record_call(workspace: Workspace, result: Result) -> None:
     """In a word or two, and in full."""
-    marks = "?" * bool(result.doubts) + " (synthetic)" * result.model.manifest.synthetic
+    marks = "?" * bool(result.doubts) + " (synthetic)" * result.model.synthetic
     short = result.call + marks if result.call else headline(result)
-    key, words = call_key(result.model), [short, " ".join(filter(None, [headline(result) + ".", result.reason]))]
+    key, words = call_key(result.model), [short, "\n".join([headline(result), *warnings(result)])]
     if workspace.facts(result.slide.fingerprint).get(key) != words:
         workspace.note(result.slide.fingerprint, **{key: words})

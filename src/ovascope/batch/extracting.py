@@ -67,8 +67,7 @@ def _extract_one(path: Path, mpp: float | None, extraction: Extraction, device: 
 
 def _up_to_date(extraction: Extraction, spec: FeatureSpec, slide: Slide, digest: str, size: int) -> bool:
     file = extraction.file(spec, slide.name)
-    if not extraction.working_copy:
-        protect([file], is_ours)
+    protect([file], partial(is_ours, if_unreadable=extraction.working_copy))
     if not (bag := cached_bag(file)) or bag.patches is None:
         return False
     if bag.identity != digest and not extraction.working_copy:

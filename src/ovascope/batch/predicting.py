@@ -24,7 +24,7 @@ from ovascope.workspace.store import Workspace
 class Request:
     """Every path is absolute, since a worker has its own working folder."""
 
-    model: Path
+    model: str
     out: Path | None
     annotations: Path | None = None  # a file or a folder; without it, what the viewer would show
     features: Path | None = None  # likewise, in place of extraction
@@ -55,7 +55,7 @@ def predict_one(path: Path, request: Request, device: str) -> Job[dict[str, Any]
         files = report_files(request.out, slide) if request.out else ()
         model, features = load_model(request.model), request.features
         if features and features.is_dir():
-            features = find_features(features, slide.name, model.manifest.features.extractor)
+            features = find_features(features, slide.name, model.features.extractor)
         annotations = annotations_for(slide, request.annotations, request.workspace)
         result = yield from analysing(slide, model, annotations, device, request.weights, features)
         write_report(result, *files, remarks=recall_remarks(slide, request.workspace))

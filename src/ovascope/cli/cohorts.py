@@ -50,7 +50,6 @@ def train(
 ) -> None:
     """Train and cross-validate a model."""
     from ovascope.batch.pool import Pool
-    from ovascope.models.files import card
     from ovascope.study.single import train_model
     from ovascope.training.labels import read_labels
     from ovascope.training.recipe import load_recipe
@@ -70,10 +69,51 @@ def train(
     sources = _sources(plan, slides, features, annotations, mpp, weights)
     model, cohort = run(train_model(read_labels(labels), sources, plan, out, Pool(scheduler, device, workers)))
     print(
-        f"Model: {model.folder}",
-        *(f"{key}: {value}" for key, value in card(model.manifest).items()),
+        f"Model: {model.location}",
+        *(f"{key}: {value}" for key, value in model.card().items()),
         sep="\n",
     )
+    _close(cohort)
+
+
+def study(
+    labels: LabelTable,
+    out: options.Out,
+    slides: SlideFolder = None,
+    features: FeatureFolder = None,
+    extractor: Annotated[list[str] | None, Option(help="Repeat for several. By default, the paper's three.")] = None,
+    aggregator: Annotated[list[str] | None, Option(help=f"{_AGGREGATORS}. By default, all.")] = None,
+    strategy: Annotated[list[str] | None, Option(help="cascade or flat. By default, both.")] = None,
+    first_class: FirstClass = None,
+    annotations: AnnotationFolder = None,
+    grid: Annotated[
+        bool, Option("--grid", help="Also vary focal gamma and the class-weight exponent, 3 by 3.")
+    ] = False,
+    recipe: RecipeName = None,
+    protocol: Protocol = None,
+    folds: Folds = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    weights: options.WeightFiles = None,
+    mpp: options.Mpp = None,
+    tissue: options.Tissue = None,
+    device: options.Device = "auto",
+    scheduler: options.Scheduler = None,
+    workers: options.Workers = None,
+) -> None:
+    """Run the paper's study: its tables, a report, and a model for every configuration."""
+    from ovascope.batch.pool import Pool
+    from ovascope.study.whole import run_study
+    from ovascope.training.labels import read_labels
+    from ovascope.training.recipe import load_recipe
+
+    grid_of = {"extractors": extractor, "aggregators": aggregator, "strategies": strategy, "tissue": tissue}
+    plan = load_recipe(
+        recipe, **grid_of, first_class=first_class, protocol=protocol, folds=folds, epochs=epochs, seed=seed
+    )
+    sources = _sources(plan, slides, features, annotations, mpp, weights)
+    findings, cohort = run(run_study(read_labels(labels), sources, plan, out, Pool(scheduler, device, workers), grid))
+    print(*findings, f"Report: {out / 'report.html'}", sep="\n")
     _close(cohort)
 
 
@@ -92,4 +132,4 @@ def _sources(
 
 def _close(cohort: "Cohort") -> None:
     tell(cohort.roster.notes)
-    close_batch(cohort.left_out, len(cohort.left_out) + len(cohort.roster.cases))
+    close_batch(cohort.left_out, len(cohort.left_out) + len(cohort.roster.everyone))

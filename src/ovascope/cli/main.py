@@ -5,12 +5,22 @@ from typing import Annotated
 
 import typer
 
-from ovascope.cli import cohorts, slides, viewing
+from ovascope.cli import cohorts, outlines, slides, viewing
 from ovascope.core.errors import explain
 from ovascope.core.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (viewing.view, viewing.demo, slides.info, slides.extract, cohorts.train, slides.predict):
+for command in (
+    viewing.view,
+    viewing.demo,
+    slides.info,
+    slides.extract,
+    cohorts.train,
+    slides.predict,
+    cohorts.study,
+    outlines.align,
+    outlines.annotations,
+):
     app.command()(command)
 
 

@@ -92,10 +92,11 @@ def predict(
 
     paths = list_slides(slides)
     annotations, features, weights = map(options.absolute, (annotations, features, weights))
-    request = Request(load_model(model).folder, out.absolute(), annotations, features, weights, mpp)
+    request = Request(load_model(model).location, out.absolute(), annotations, features, weights, mpp)
     outcomes = run(predict_slides(paths, request, Pool(scheduler, device, workers)))
     for row in outcomes:
         if not isinstance(row, Failure):
-            print(f"{row['slide']}\t{'. '.join(filter(None, [row['headline'], row['reason']]))}")
+            reason = None if str(row["reason"]) in row["headline"].lower() else row["reason"]
+            print(f"{row['slide']}\t{row['headline']}{f'. {reason}' if reason else ''}")
             tell([f"{row['slide']}: {row['notes']}"] if row["notes"] else [])
     close_batch([outcome.message for outcome in outcomes if isinstance(outcome, Failure)], len(paths))

@@ -23,9 +23,13 @@ def explain(error: BaseException) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    trace(error)
+    return f"Unexpected {type(error).__name__}: {error}. Set OVASCOPE_DEBUG=1 to see where it arose."
+
+
+def trace(error: BaseException) -> None:
     if os.environ.get("OVASCOPE_DEBUG"):
         traceback.print_exception(error)
-    return f"Unexpected {type(error).__name__}: {error}. Set OVASCOPE_DEBUG=1 to see where it arose."
 
 
 def refuse(problems: Sequence[str]) -> None:

@@ -1,48 +1,109 @@
 """Patches in, feature vectors out."""
 
+import math
 import threading
+import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 from torch.nn import functional
 
-from ovascope.core.errors import OvascopeError
+from ovascope.core.errors import OvascopeError, trace
 from ovascope.core.memory import reuse_freed_memory
 from ovascope.features.devices import choose_device
 from ovascope.features.networks import load_network
+from ovascope.features.shortcuts import quick_copy, quick_dtype
 from ovascope.features.weights import Weights
 
 INPUT_PX = 224
+_LEAST_COSINE = 0.9995  # in spot checks, so that no patch falls under 0.999
+_CHECK_EVERY = 100  # batches
+_COMPILE_AFTER_SECONDS = 30  # about what compiling costs, and more than one slide takes on a GPU
 
 
 class Encoder:
+    """Runs a quick copy of the network, and gives way to the plain one if that fails or strays from it."""
+
     def __init__(self, weights: Weights, device: str) -> None:
         reuse_freed_memory()
         self.extractor = row = weights.extractor
         self.device = torch.device(device)
         # Large batches fall out of a CPU's cache and run slower.
-        self.batch_size = {"cuda": 128, "mps": 32}.get(self.device.type, 8)
-        self._network = load_network(row, weights.path).to(self.device)
+        self.batch_size = {"cuda": 256, "mps": 32}.get(self.device.type, 8)
+        self._plain = load_network(row, weights.path).to(self.device)
+        self.dtype = quick_dtype(self.device)
+        self.quick: nn.Module | None = quick_copy(self._plain, self.device, self.dtype)
+        self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._compile_due = _COMPILE_AFTER_SECONDS if self.device.type == "cuda" else math.inf
+        self._batches, self._seconds = 0, 0.0
         self._mean, self._std = (255 * torch.tensor(v, device=device).view(3, 1, 1) for v in (row.mean, row.std))
+
+    def buffer(self, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+        """Room for a batch of patches, which a GPU can fetch without another copy."""
+        return torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda").numpy()
 
     @torch.inference_mode()
     def __call__(self, patches: NDArray[np.uint8]) -> NDArray[np.float16]:
-        images = self._prepare(torch.from_numpy(patches).to(self.device))
-        with torch.autocast("cuda", torch.float16, enabled=self.device.type == "cuda"):
-            features = self._network(images).half()
-        if not features.isfinite().all():  # half precision can overflow on the way
-            features = self._network(images).half()
-        if not features.isfinite().all():
-            raise OvascopeError(f"{self.extractor.name} gave features that are not finite. Check its weights.")
-        return features.cpu().numpy()
+        parts, done = [], 0
+        while done < len(patches):
+            try:
+                parts.append(self._encode(patches[done : done + self.batch_size]))
+                done += len(parts[-1])
+            except torch.OutOfMemoryError as error:
+                if self.batch_size == 1:
+                    raise OvascopeError(
+                        f"{self.extractor.name} does not fit in the GPU's free memory. Use --device cpu."
+                    ) from error
+                self.batch_size //= 2
+        return np.concatenate(parts)
 
-    def _prepare(self, patches: torch.Tensor) -> torch.Tensor:
-        images = patches.permute(0, 3, 1, 2)
+    def _encode(self, patches: NDArray[np.uint8]) -> NDArray[np.float16]:
+        start, images = time.monotonic(), self._prepare(patches)
+        features = self._run_quickly(images)
+        if features is None:
+            features = self._plain(images).half()
+            if not features.isfinite().all():
+                raise OvascopeError(f"{self.extractor.name} gave features that are not finite. Check its weights.")
+        if features.shape[1:] != (self.extractor.width,):
+            raise OvascopeError(
+                f"{self.extractor.name} gives features of shape {tuple(features.shape[1:])}. Mend its width."
+            )
+        result = features.cpu().numpy()
+        self._batches, self._seconds = self._batches + 1, self._seconds + time.monotonic() - start
+        return result
+
+    def _run_quickly(self, images: Tensor) -> Tensor | None:
+        if self.quick is None:
+            return None
+        if self._seconds > self._compile_due:
+            self._compiled, self._compile_due, self._batches = torch.compile(self.quick, dynamic=False), math.inf, 0
+        compiled = self._compiled if len(images) == self.batch_size else None  # another size would compile again
+        try:
+            with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+                features = (compiled or self.quick)(images).half()
+            if not features.isfinite().all():  # half precision overflowed on these patches
+                return None
+            if self._batches % _CHECK_EVERY or self._agrees(features[:2], images[:2]):
+                return features
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # compilers fail in many ways, and none of them need stop the work
+            trace(error)
+        self._compiled, self.quick = None, self.quick if compiled else None
+        return None
+
+    def _agrees(self, features: Tensor, images: Tensor) -> bool:
+        return bool(functional.cosine_similarity(features.float(), self._plain(images)).min() >= _LEAST_COSINE)
+
+    def _prepare(self, patches: NDArray[np.uint8]) -> Tensor:
+        images = torch.from_numpy(patches).to(self.device, non_blocking=True).permute(0, 3, 1, 2)
         if self.device.type != "cpu":  # only the CPU resizes bytes
             images = images.float()
         images = functional.interpolate(images, INPUT_PX, mode=self.extractor.resize, antialias=True)
-        return (images.float().clamp(0, 255) - self._mean) / self._std
+        return images.float().clamp_(0, 255).sub_(self._mean).div_(self._std)
 
 
 _loaded: dict[tuple[str, str, str], Encoder] = {}

@@ -3,9 +3,10 @@
 import os
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +69,10 @@ def extract(
 def _readable_after_all(slide: Slide, bag: Bag) -> bool:
     """A patch may have failed for a passing cause, such as a network drive."""
     assert bag.patches is not None
-    return bool(_read(slide, Patches(bag.unreadable, bag.patches.size), np.arange(len(bag.unreadable))[:1])[0].size)
+    for x, y in bag.unreadable[:1].tolist():
+        with suppress(UnreadableTileError):
+            return read_patch(slide, x, y, bag.patches.size) is not None
+    return False
 
 
 def _fill(
@@ -77,7 +81,11 @@ def _fill(
     encoders = []
     for draft in drafts:
         name = draft.spec.extractor
-        weights = yield from find_weights(get_extractor(name), files.get(name), draft.spec.weights_sha256)
+        if (extractor := get_extractor(name)).definition != draft.spec.definition:
+            raise OvascopeError(
+                f"The extractor {name} is not described as it was for this model. Restore its TOML file."
+            )
+        weights = yield from find_weights(extractor, files.get(name), draft.spec.weights_sha256)
         yield Progress(f"Loading {name}")
         from ovascope.features.encoder import get_encoder  # brings torch, which a cached slide does without
 
@@ -93,7 +101,9 @@ def _fill(
     saved = time.monotonic()
     try:
         yield Progress("Extracting features", len(patches) - int(todo.sum()), len(patches))
-        with closing(_read_ahead(slide, patches, batches, min(threads, 16))) as arriving:
+        with closing(
+            _read_ahead(partial(_read, slide, patches, room=encoders[0].buffer), batches, min(threads, 16))
+        ) as arriving:
             for rows, pixels in arriving:
                 for draft, encoder in zip(drafts, encoders, strict=True):
                     if (new := ~draft.done[rows]).any():
@@ -119,13 +129,13 @@ def _save(drafts: list[Draft]) -> float:
 
 
 def _read_ahead(
-    slide: Slide, patches: Patches, batches: Iterable[NDArray], threads: int
+    read: Callable[[NDArray], tuple[NDArray, NDArray]], batches: Iterable[NDArray], threads: int
 ) -> Generator[tuple[NDArray, NDArray], None, None]:
     waiting: deque[Future[tuple[NDArray, NDArray]]] = deque()
     pool = ThreadPoolExecutor(threads, "ovascope-read")
     try:
         for rows in batches:
-            waiting.append(pool.submit(_read, slide, patches, rows))
+            waiting.append(pool.submit(read, rows))
             if len(waiting) > threads + 1:
                 yield waiting.popleft().result()
         while waiting:
@@ -134,9 +144,11 @@ def _read_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def _read(slide: Slide, patches: Patches, rows: NDArray) -> tuple[NDArray, NDArray]:
+def _read(
+    slide: Slide, patches: Patches, rows: NDArray, room: Callable[[tuple[int, ...]], NDArray]
+) -> tuple[NDArray, NDArray]:
     """Those of `rows` that can be read, and their pixels."""
-    pixels = np.empty((len(rows), PATCH_PX, PATCH_PX, 3), np.uint8)
+    pixels = room((len(rows), PATCH_PX, PATCH_PX, 3))
     good: list[int] = []
     for row in rows:
         try:

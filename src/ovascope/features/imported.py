@@ -65,6 +65,19 @@ def read_features(path: Path) -> NDArray:
         return np.asarray(file[name])
 
 
+def read_attention(path: Path, mpp: float | None, patch_size: int | None) -> tuple[Patches, NDArray, list[str]]:
+    with open_h5(path) as file:
+        if "attention_scores" not in file:
+            raise OvascopeError(f"{path.name} has no dataset attention_scores, only {', '.join(file)}.")
+        scores = np.atleast_1d(np.asarray(file["attention_scores"], float).squeeze())
+        if scores.ndim != 1 or not len(scores) or not np.isfinite(scores).all():
+            raise OvascopeError(f"{path.name} must hold one finite score for each patch, and has shape {scores.shape}.")
+        patches, notes = read_positions(file, path, len(scores), mpp, patch_size)
+    if patches is None:
+        raise OvascopeError(" ".join(notes))
+    return patches, scores, notes
+
+
 def _read_tensor(path: Path) -> NDArray:
     import torch
 

@@ -17,6 +17,10 @@ _TRANSFORMERS_NAMES = [
     (r"^embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
     (r"^encoder\.layer\.", "blocks."),
     (r"attention\.output\.dense", "attn.proj"),
+    (r"layernorm_before", "norm1"),
+    (r"layernorm_after", "norm2"),
+    (r"intermediate\.dense", "mlp.fc1"),
+    (r"output\.dense", "mlp.fc2"),
     (r"layer_scale(\d)\.lambda1", r"ls\1.gamma"),
     (r"^layernorm\.", "norm."),
 ]
@@ -34,7 +38,8 @@ def _from_transformers(state: State, network: nn.Module) -> State:
         for pattern, name in _TRANSFORMERS_NAMES:
             key = re.sub(pattern, name, key)
         renamed[key] = value
-    renamed.pop("embeddings.mask_token", None)
+    for unused in ("embeddings.mask_token", "pooler.dense.weight", "pooler.dense.bias"):
+        renamed.pop(unused, None)
     for key in [key for key in renamed if ".attention.attention.query." in key]:
         parts = [renamed.pop(key.replace("query", part)) for part in ("query", "key", "value")]
         renamed[key.replace("attention.attention.query", "attn.qkv")] = torch.cat(parts)
@@ -62,8 +67,18 @@ def _from_ctranspath(state: State, network: nn.Module) -> State:
     }
 
 
+def _from_keep(state: State, network: nn.Module) -> State:
+    """The image side. One copy of the file calls LayerScale's tensors `weight`, and timm calls them `gamma`."""
+    return {
+        re.sub(r"\.(ls[12])\.weight$", r".\1.gamma", key): value
+        for key, value in state.items()
+        if not key.startswith(("text.", "logit_scale"))
+    }
+
+
 LAYOUTS: dict[str, Callable[[State, nn.Module], State]] = {
     "timm": _from_timm,
-    "dinov2": _from_transformers,
+    "transformers": _from_transformers,
+    "keep": _from_keep,
     "ctranspath": _from_ctranspath,
 }

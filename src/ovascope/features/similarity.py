@@ -29,3 +29,8 @@ def likeness(features: NDArray, example: NDArray) -> NDArray[np.float32]:
     centred = unit(features)
     centred = unit(centred - centred.mean(axis=0))
     return centred @ unit((example @ centred)[None])[0]
+
+
+def distance_to(centroids: NDArray, features: NDArray) -> float:
+    """The median, over a slide's patches, of the cosine distance to the nearest centroid."""
+    return float(np.median(1 - (unit(features) @ unit(centroids).T).max(axis=1)))

@@ -14,6 +14,7 @@ class FeatureSpec(Record):
     extractor: str
     width: int = Field(gt=0, le=65536)
     weights_sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")  # unknown for imported features
+    definition: str | None = None  # a digest of the architecture and the preprocessing
     tiling: str = OUR_TILING
     tissue: TissueRule | None = None
     made_by: str = OURS

@@ -57,12 +57,12 @@ def open_h5(path: Path) -> Iterator[h5py.File]:
         raise OvascopeError(f"{path} is not a whole feature file ({error}). Copy or extract it again.") from error
 
 
-def is_ours(path: Path) -> bool:
+def is_ours(path: Path, if_unreadable: bool = False) -> bool:
     try:
         with open_h5(path) as file:
             return _MARK in file.attrs
     except OvascopeError:
-        return False
+        return if_unreadable
 
 
 def read_our_bag(path: Path) -> Bag:

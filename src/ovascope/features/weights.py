@@ -24,20 +24,22 @@ class Weights:
 
     def spec(self, tissue: TissueRule) -> FeatureSpec:
         row = self.extractor
-        return FeatureSpec(extractor=row.name, width=row.width, weights_sha256=self.sha256, tissue=tissue)
+        return FeatureSpec(
+            extractor=row.name, width=row.width, weights_sha256=self.sha256, definition=row.definition, tissue=tissue
+        )
 
 
 def find_weights(extractor: Extractor, file: Path | None = None, needed: str | None = None) -> Job[Weights]:
     """`needed` is the SHA-256 that a trained model asks for; any other weights are then refused."""
     if file and not file.is_file():
         raise WeightsError(f"{file} does not exist. Give the path of the {extractor.name} weights file.")
-    path = file or _remembered(needed)
+    path = file or _remembered(needed or extractor.name)
     if path is None and needed and extractor.sha256 not in (None, needed):
         raise WeightsError(
             f"This model was trained with its own {extractor.name} weights (SHA-256 {needed[:12]}), "
             "not the published ones. Give that file (--weights FILE on the command line)."
         )
-    expected = needed or (None if path else extractor.sha256)
+    expected = needed or (None if file else extractor.sha256)
     path = path or (yield from _download(extractor))
     found = yield from file_digest(path)
     if expected and found != expected:
@@ -46,18 +48,26 @@ def find_weights(extractor: Extractor, file: Path | None = None, needed: str | N
             f"not {expected[:12]}. Give the right file, or delete this one if its download was damaged."
         )
     if file:
-        write_bytes(data_folder() / "weights" / found, str(file.absolute()).encode())
+        # Other weights than the published ones are used again only by a model that asks for them.
+        for key in [found] + [extractor.name] * (found == extractor.sha256 or not extractor.repository):
+            write_bytes(data_folder() / "weights" / key, str(file.absolute()).encode())
     return Weights(extractor, path.absolute(), found)
 
 
-def _remembered(sha256: str | None) -> Path | None:
-    """Where the user last gave a file of this digest, so that they need give it only once."""
-    note = data_folder() / "weights" / str(sha256)
+def _remembered(key: str) -> Path | None:
+    """Where the user last gave a file of this digest or extractor, so that they need give it only once."""
+    note = data_folder() / "weights" / key
     path = Path(note.read_text("utf-8")) if note.is_file() else None
     return path if path and path.is_file() else None
 
 
-def downloaded(extractor: Extractor) -> Path | None:
+def local_weights(extractor: Extractor, needed: str | None = None) -> Path | None:
+    """The file that would be used, if it is on this machine."""
+    published = needed is None or extractor.sha256 in (None, needed)
+    return _remembered(needed or extractor.name) or (_downloaded(extractor) if published else None)
+
+
+def _downloaded(extractor: Extractor) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     if not extractor.repository:
@@ -67,8 +77,12 @@ def downloaded(extractor: Extractor) -> Path | None:
 
 
 def _download(extractor: Extractor) -> Job[Path]:
-    if path := downloaded(extractor):
+    if path := _downloaded(extractor):
         return path
+    if not extractor.repository:
+        raise WeightsError(
+            f"{extractor.name} names no repository. Give its weights (--weights FILE on the command line)."
+        )
     from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 

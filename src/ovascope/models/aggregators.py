@@ -1,5 +1,6 @@
 """The six ways from a bag of patch features to a slide's logits."""
 
+import math
 from abc import ABC, abstractmethod
 
 import torch
@@ -12,8 +13,11 @@ HIDDEN = 512
 class Aggregator(nn.Module, ABC):
     def __init__(self, width: int, classes: int, dropout: float = 0.25) -> None:
         super().__init__()
-        self.project = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Dropout(dropout))
+        self.linear, self.dropout = nn.Linear(width, HIDDEN), nn.Dropout(dropout)
         self.build(classes, dropout)
+
+    def project(self, bag: Tensor) -> Tensor:
+        return self.dropout(self.linear(bag).relu())
 
     @abstractmethod
     def build(self, classes: int, dropout: float) -> None:
@@ -56,8 +60,11 @@ class Mean(Aggregator):
     def reduce(self, hidden: Tensor) -> Tensor:
         return hidden.mean(0)
 
+    def pooled(self, bag: Tensor) -> Tensor:
+        return self.reduce(self.project(bag))
+
     def forward(self, bag: Tensor) -> Tensor:
-        return self.last(self.drop(self.first(self.reduce(self.project(bag))).relu()))
+        return self.last(self.drop(self.first(self.pooled(bag)).relu()))
 
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Without attention, a patch's score is its response: h . max(g, 0).
@@ -74,6 +81,19 @@ class Mean(Aggregator):
 class Max(Mean):
     def reduce(self, hidden: Tensor) -> Tensor:
         return hidden.max(0).values
+
+    def pooled(self, bag: Tensor) -> Tensor:
+        """The same as `reduce(project(bag))`, but the backward pass touches only the patches that won."""
+        if not self.training or len(bag) <= HIDDEN:
+            return super().pooled(bag)
+        linear, dropout = self.linear, self.dropout
+        with torch.no_grad():
+            # Dropout can move a maximum only down the ranks, and all but never past the first few.
+            ranks = min(len(bag), math.ceil(math.log(1e-7) / math.log(dropout.p)) if dropout.p else 1)
+            rows = (linear.weight @ bag.T).topk(ranks, dim=1).indices
+            scale, rank = dropout(torch.ones(rows.shape, device=bag.device)).max(dim=1)
+            winners = rows.gather(1, rank[:, None])[:, 0]
+        return ((bag[winners] * linear.weight).sum(1) + linear.bias).relu() * scale
 
 
 class Abmil(Aggregator):
@@ -127,7 +147,7 @@ class DtpTransmil(Aggregator):
     def build(self, classes: int, dropout: float) -> None:
         self.gate = Gate()
         self.token = nn.Parameter(0.02 * torch.randn(1, HIDDEN))
-        self.layers = nn.Sequential(*(nn.TransformerEncoderLayer(HIDDEN, 8, 1024, batch_first=True) for _ in range(2)))
+        self.first, self.second = (nn.TransformerEncoderLayer(HIDDEN, 8, 1024, batch_first=True) for _ in range(2))
         self.norm, self.classify = nn.LayerNorm(HIDDEN), nn.Linear(HIDDEN, classes)
 
     @staticmethod
@@ -137,8 +157,26 @@ class DtpTransmil(Aggregator):
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.gate(hidden)
         top, rows = scores.topk(self.kept(len(hidden)), dim=0)
-        tokens = torch.cat([self.token, hidden[rows[:, 0]] * top.sigmoid()])
-        return self.classify(self.norm(self.layers(tokens[None])[0, 0])), scores.sigmoid()
+        return self._attend(hidden[rows[:, 0]] * top.sigmoid()), scores.sigmoid()
+
+    def forward(self, bag: Tensor) -> Tensor:
+        """In training, the choice is made without gradients, and only the chosen patches are then redone with them."""
+        if not self.training or len(bag) < 4 * self.kept(len(bag)):
+            return super().forward(bag)
+        with torch.no_grad():
+            everything = self.project(bag)
+            rows = self.gate(everything)[:, 0].topk(self.kept(len(bag))).indices
+            survived = (everything[rows] > 0) / (1 - self.dropout.p)
+        hidden = self.linear(bag[rows]) * survived
+        return self._attend(hidden * self.gate(hidden).sigmoid())
+
+    def _attend(self, chosen: Tensor) -> Tensor:
+        """Only the class token is read, so the second layer is computed for it alone."""
+        tokens, last = self.first(torch.cat([self.token, chosen])[None]), self.second
+        mixed = last.self_attn(tokens[:, :1], tokens, tokens, need_weights=False)[0]
+        token = last.norm1(tokens[0, 0] + last.dropout1(mixed[0, 0]))
+        token = last.norm2(token + last.dropout2(last.linear2(last.dropout(last.linear1(token).relu()))))
+        return self.classify(self.norm(token))
 
 
 AGGREGATORS: dict[str, type[Aggregator]] = {

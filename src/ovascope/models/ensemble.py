@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ovascope.core.errors import OvascopeError
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
-from ovascope.models.manifest import NETWORKS_FILE, Manifest
+from ovascope.models.manifest import CENTROIDS, NETWORKS_FILE, Manifest
 
 
 class Ensemble:
@@ -20,32 +20,29 @@ class Ensemble:
         content = path.read_bytes()
         if hashlib.sha256(content).hexdigest() != manifest.networks_sha256:
             raise OvascopeError(f"{path} is damaged or belongs to another model. Copy or train the model again.")
-        build = AGGREGATORS[manifest.aggregator]
+        outputs = {f"stage{number}": len(names) for number, names in enumerate(manifest.scheme.outputs, 1)}
+        build, folds = AGGREGATORS[manifest.aggregator], range(len(manifest.thresholds))
         with torch.device("meta"):  # nothing is allocated before the file proves to hold it
-            self._stages: list[list[Aggregator]] = [
-                [build(manifest.features.width, len(names)).eval() for _ in manifest.thresholds]
-                for names in manifest.scheme.outputs
-            ]
-        networks = {
-            f"stage{stage}-fold{fold}": network
-            for stage, members in enumerate(self._stages, 1)
-            for fold, network in enumerate(members)
-        }
+            self._networks: dict[str, Aggregator] = {
+                f"{part}-fold{fold}": build(manifest.features.width, classes).eval()
+                for part, classes in (outputs | ({"gate": 2} if manifest.gate else {})).items()
+                for fold in folds
+            }
         try:
-            torch.nn.ModuleDict(networks).load_state_dict(safetensors.torch.load(content), assign=True)
-        except (RuntimeError, safetensors.SafetensorError) as error:
+            tensors = safetensors.torch.load(content)
+            self.centroids = tensors.pop(CENTROIDS).numpy()
+            torch.nn.ModuleDict(self._networks).load_state_dict(tensors, assign=True)
+        except (RuntimeError, KeyError, safetensors.SafetensorError) as error:
             raise OvascopeError(f"{path} does not hold the networks that its model.json describes.") from error
 
     @torch.inference_mode()
-    def explain(self, features: NDArray, folds: Sequence[int]) -> tuple[list[NDArray], list[NDArray]]:
-        """For each stage: the folds' logits, and their mean patch scores for each class.
+    def explain(self, features: NDArray[np.float32], part: str, folds: Sequence[int]) -> tuple[NDArray, NDArray]:
+        """The folds' logits in a stage or the gate, and their mean patch scores for each class.
 
         Always on the CPU in single precision, so that a call does not depend on the device.
         """
-        bag = torch.from_numpy(features).float()
-        logits, scores = [], []
-        for members in self._stages:
-            outputs = [members[fold].explain(bag) for fold in folds]
-            logits.append(np.stack([output[0] for output in outputs]))
-            scores.append(np.mean([output[1].numpy() for output in outputs], axis=0))
-        return logits, scores
+        outputs = [self._networks[f"{part}-fold{fold}"].explain(torch.from_numpy(features)) for fold in folds]
+        logits, scores = (torch.stack(side).numpy() for side in zip(*outputs, strict=True))
+        if not (np.isfinite(logits).all() and np.isfinite(scores).all()):
+            raise OvascopeError("The model gave numbers that are not finite. Train it again.")
+        return logits.astype(float), scores.mean(axis=0)

@@ -1,5 +1,6 @@
 """Model folders: JSON and safetensors, nothing that can run."""
 
+import html
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -11,33 +12,39 @@ from ovascope.core.files import head, protect, write_bytes, write_json
 from ovascope.core.folders import bundled_folder, data_folder
 from ovascope.core.records import faults
 from ovascope.models.manifest import FORMAT_VERSION, MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE, Manifest
-from ovascope.models.model import Model, TrainingSlides
+from ovascope.models.model import Model
+from ovascope.models.trained import TrainedModel, TrainingSlides
+from ovascope.models.zero_shot import ZeroShot
 
 
 def library_folder() -> Path:
     return data_folder() / "models"
 
 
-def known_models() -> dict[str, Path]:
-    """The models that need no path: the user's own, then the bundled ones."""
-    found: dict[str, Path] = {}
+def known_models() -> dict[str, str]:
+    """The models that need no path, and their locations: the user's own, then the bundled ones."""
+    found: dict[str, str] = {}
     for library in (library_folder(), bundled_folder()):
         for manifest in sorted(library.glob(f"[!.]*/{MANIFEST_FILE}")):
-            found.setdefault(manifest.parent.name, manifest.parent)
-    return found
+            found.setdefault(manifest.parent.name, str(manifest.parent))
+    return found | {ZeroShot.name: ZeroShot.location}
 
 
 def load_model(name: str | Path) -> Model:
     """The model in a folder, or the installed model of that name."""
     folder = Path(name).parent if Path(name).name == MANIFEST_FILE else Path(name)
-    if not (folder / MANIFEST_FILE).is_file():
-        known = known_models()
-        if str(name) not in known:
-            raise OvascopeError(
-                f"There is no model {name}: it is neither a folder with a {MANIFEST_FILE} nor one of "
-                f"{', '.join(known)}. Check the path, or make a model with `ovascope train`."
-            )
-        folder = known[str(name)]
+    if (folder / MANIFEST_FILE).is_file():
+        return load_trained(folder)
+    known = known_models()
+    if str(name) not in known:
+        raise OvascopeError(
+            f"There is no model {name}: it is neither a folder with a {MANIFEST_FILE} nor one of "
+            f"{', '.join(known)}. Check the path, or make a model with `ovascope train`."
+        )
+    return ZeroShot() if str(name) == ZeroShot.name else load_trained(Path(known[str(name)]))
+
+
+def load_trained(folder: Path) -> TrainedModel:
     path = folder / MANIFEST_FILE
     try:
         content = json.loads(path.read_bytes())
@@ -52,7 +59,7 @@ def load_model(name: str | Path) -> Model:
         raise OvascopeError(f"{path} is damaged ({cause}). Copy or train the model again.") from error
     if not (folder / NETWORKS_FILE).is_file():
         raise OvascopeError(f"{folder} lacks {NETWORKS_FILE}. Copy the model's whole folder.")
-    return Model(folder.absolute(), manifest, slides)
+    return TrainedModel(folder.absolute(), manifest, slides)
 
 
 def protect_model_folder(folder: Path) -> None:
@@ -64,33 +71,19 @@ def protect_model_folder(folder: Path) -> None:
     protect([folder / name for name in (MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE, "README.md")], lambda _: ours)
 
 
-def save_model(folder: Path, manifest: Manifest, networks: bytes, slides: TrainingSlides | None) -> Model:
+def save_model(folder: Path, manifest: Manifest, networks: bytes, slides: TrainingSlides | None) -> TrainedModel:
     """The manifest goes first and the networks last: until their digests agree, the model refuses to run."""
     protect_model_folder(folder)
     write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
-    write_bytes(folder / "README.md", _card_page(manifest).encode())
+    write_bytes(folder / "README.md", _card_page(TrainedModel(folder, manifest, TrainingSlides())).encode())
     if slides:
         write_json(folder / SLIDES_FILE, asdict(slides))
+    else:
+        (folder / SLIDES_FILE).unlink(missing_ok=True)
     write_bytes(folder / NETWORKS_FILE, networks)
-    return load_model(folder)
+    return load_trained(folder)
 
 
-def card(manifest: Manifest) -> dict[str, str]:
-    """What a user should know of a model before trusting it."""
-    features, scheme = manifest.features, manifest.scheme
-    counts = zip(scheme.classes, manifest.performance.confusion, strict=True)
-    weights = f"weights {features.weights_sha256[:12]}" if features.weights_sha256 else f"from {features.made_by}"
-    facts = {
-        "Classes (slides)": ", ".join(f"{name} ({sum(row)})" for name, row in counts),
-        "Extractor": f"{features.extractor}, {weights}",
-        "Aggregator": f"{manifest.aggregator}, {scheme.strategy}, {len(manifest.thresholds)} fold(s)",
-        "Measured": manifest.performance.sentence(),
-        "Licence": manifest.licence,
-    }
-    warning = "Trained on drawn slides, not tissue. It gives no subtype for any other slide."
-    return {"Synthetic": warning, **facts} if manifest.synthetic else facts
-
-
-def _card_page(manifest: Manifest) -> str:
-    facts = "".join(f"- **{key}:** {value}\n" for key, value in card(manifest).items())
-    return f"# {manifest.title}\n\nAn Ovascope model. Research use only.\n\n{facts}"
+def _card_page(model: Model) -> str:
+    facts = "".join(f"- **{key}:** {value}\n" for key, value in model.card().items())
+    return html.escape(f"# {model.title}\n\nAn Ovascope model. Research use only.\n\n{facts}", quote=False)

@@ -1,14 +1,15 @@
 """What `model.json` says of a trained model."""
 
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ovascope.core.records import Record
 from ovascope.features.spec import FeatureSpec
-from ovascope.models.scheme import Scheme
+from ovascope.models.scheme import Calibration, Scheme
 
 FORMAT_VERSION = 1
+CENTROIDS = "centroids"  # their name among the networks' tensors
 MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE = "model.json", "networks.safetensors", "training-slides.json"
 AggregatorName: TypeAlias = Literal["mean", "max", "abmil", "clam-sb", "dsmil", "dtp-transmil"]
 AGGREGATOR_NAMES: tuple[AggregatorName, ...] = get_args(AggregatorName)
@@ -32,6 +33,29 @@ class Performance(Record):
         )
 
 
+class Gate(Record):
+    """Asks whether there is carcinoma at all, before Stage 1."""
+
+    thresholds: list[float]
+    calibration: Calibration
+    confusion: tuple[tuple[int, int], tuple[int, int]]  # out of fold; carcinoma first
+
+    def sentence(self) -> str:
+        (found, missed), (mistaken, cleared) = self.confusion
+        return (
+            f"Out of fold, it passed {found} of {found + missed} carcinomas and stopped "
+            f"{cleared} of {mistaken + cleared} tumour-free samples."
+        )
+
+
+class Familiarity(Record):
+    """Limits on a slide's median cosine distance to the centroids of the training features."""
+
+    usual: float  # for held-out training slides
+    flagged_from: float
+    refused_from: float
+
+
 class Manifest(Record):
     format: Literal["ovascope-model"] = "ovascope-model"
     format_version: int = FORMAT_VERSION
@@ -39,7 +63,11 @@ class Manifest(Record):
     scheme: Scheme
     aggregator: AggregatorName
     features: FeatureSpec
+    imported_features: FeatureSpec | None = None  # what it was trained on, if `features` only reproduces that
     thresholds: list[float] = Field(min_length=1, max_length=100)  # a Stage 1 logit for each fold
+    calibrations: list[Calibration]  # for each stage
+    gate: Gate | None = None
+    familiarity: Familiarity
     networks_sha256: str
     performance: Performance
     training: dict[str, Any]  # the settings, for the record
@@ -47,10 +75,11 @@ class Manifest(Record):
     licence: str = "not stated"
     ovascope_version: str
 
-    @property
-    def title(self) -> str:
-        return f"{self.name} (synthetic)" if self.synthetic else self.name
-
-    @property
-    def map_kind(self) -> str:
-        return "response" if self.aggregator in ("mean", "max") else "attention"
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        classes = len(self.scheme.classes)
+        square = [len(row) for row in self.performance.confusion] == [classes] * classes
+        gated = self.gate is None or len(self.gate.thresholds) == len(self.thresholds)
+        if not (square and gated and len(self.calibrations) == len(self.scheme.outputs)):
+            raise ValueError("its classes, stages and folds do not match")
+        return self

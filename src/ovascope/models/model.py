@@ -1,66 +1,67 @@
-"""A trained model, ready to be applied. Its networks, and torch, load on first use."""
+"""What every kind of model offers: cascade, flat and zero-shot."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ovascope.core.digests import digest_of
 from ovascope.core.errors import OvascopeError
+from ovascope.core.progress import Job
 from ovascope.features.bag import Bag
-from ovascope.models.manifest import Manifest
-from ovascope.models.scheme import Decision
+from ovascope.features.spec import FeatureSpec
+from ovascope.models.decision import Decision
 
-if TYPE_CHECKING:
-    from ovascope.models.ensemble import Ensemble
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    stage: int
+    name: str  # such as "Stage 1 attention"
+    target: str | None  # the class that it is drawn for, if that depends on the call
+    scores: NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     decision: Decision
-    maps: list[NDArray[np.float32]]  # for each stage, a score for each patch
-    fold: int | None = None  # the one fold that was asked, because the others trained on this slide
+    maps: list[Map]
+    notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class TrainingSlides:
-    """Which fold held out each training slide. Salted, so that it does not list the slides."""
+class Model(ABC):
+    name: str
+    location: str  # what `load_model` takes to load it again
+    digest: str  # changes whenever its calls could
+    features: FeatureSpec
+    also_takes: FeatureSpec | None = None
+    synthetic = False
+    preface: str  # what goes before a call, such as "If this is carcinoma"
 
-    salt: str = ""
-    folds: dict[str, int] = field(default_factory=dict)
+    @property
+    def title(self) -> str:
+        return f"{self.name} (synthetic)" if self.synthetic else self.name
 
-    def key(self, identity: str) -> str:
-        return digest_of(self.salt, identity)
+    @abstractmethod
+    def card(self) -> dict[str, str]:
+        """What a user should know of the model before trusting it."""
 
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """For a report."""
 
-@dataclass(eq=False)
-class Model:
-    folder: Path
-    manifest: Manifest
-    training_slides: TrainingSlides
-
-    @cached_property
-    def _ensemble(self) -> "Ensemble":
-        from ovascope.models.ensemble import Ensemble
-
-        return Ensemble(self.folder, self.manifest)
+    @abstractmethod
+    def prepare(self, weights: Path | None = None) -> Job[None]:
+        """Load whatever `predict` needs, so that a fault shows before the long work and not after it."""
 
     def predict(self, bag: Bag) -> Prediction:
-        manifest = self.manifest
-        if bag.spec != manifest.features:
+        if bag.spec not in (self.features, self.also_takes):
             raise OvascopeError(
-                f"The model {manifest.name} takes only features made as its own were, and these differ: "
-                f"{manifest.features.differences(bag.spec)}."
+                f"The model {self.name} takes only features made as its own were, and these differ: "
+                f"{self.features.differences(bag.spec)}."
             )
-        fold = self.training_slides.folds.get(self.training_slides.key(bag.identity))
-        folds = list(range(len(manifest.thresholds))) if fold is None else [fold]
-        logits, scores = self._ensemble.explain(bag.features, folds)
-        if not all(np.isfinite(values).all() for values in (*logits, *scores)):
-            raise OvascopeError(f"The model {manifest.name} gave numbers that are not finite. Train it again.")
-        decision = manifest.scheme.decide(logits, [manifest.thresholds[number] for number in folds])
-        stages = zip(decision.stages, manifest.scheme.outputs, scores, strict=True)
-        maps = [score[:, names.index(stage.target)] for stage, names, score in stages]
-        return Prediction(decision, maps, fold)
+        return self._predict(bag)
+
+    @abstractmethod
+    def _predict(self, bag: Bag) -> Prediction: ...

@@ -1,37 +1,25 @@
 """How a model's stages divide its classes, and how their logits become a call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from ovascope.core.records import Record
+from ovascope.models.decision import Decision, Stage
 
+_LEAST_AGREEMENT = 0.75  # of the folds
 Strategy: TypeAlias = Literal["cascade", "flat"]
 
 
-@dataclass(frozen=True, eq=False)
-class Stage:
-    number: int
-    probabilities: dict[str, float]
-    outcome: str
-    target: str  # the class that the map is drawn for
-    threshold: float | None = None  # on the first class's probability, in Stage 1 of a cascade
+class Calibration(Record):
+    """Rescales a stage's log odds. It changes probabilities, never the outcome."""
 
-    def to_json(self) -> dict[str, Any]:
-        facts = {"stage": self.number, "probabilities": self.probabilities, "outcome": self.outcome}
-        return facts | {"threshold": self.threshold, "map_target": self.target}
-
-
-@dataclass(frozen=True, eq=False)
-class Decision:
-    call: str | None
-    probabilities: dict[str, float] = field(default_factory=dict)
-    stages: Sequence[Stage] = ()
-    reason: str | None = None  # why there is no call
+    slope: float = Field(default=1.0, gt=0)
+    offset: float = 0.0  # the log odds at the threshold
+    close: float = Field(default=0.0, ge=0)  # a smaller lead than this is uncertain
 
 
 class Scheme(Record):
@@ -60,25 +48,50 @@ class Scheme(Record):
         outputs = self.outputs[stage - 1]
         return outputs.index(label) if label in outputs else 1 if stage == 1 else None
 
-    def decide(self, logits: Sequence[NDArray], thresholds: Sequence[float]) -> Decision:
-        """`logits` has, for each stage, a row for each fold; `thresholds` are those folds' Stage 1 cuts."""
-        if self.strategy == "flat":
-            only = self._likeliest(1, logits[0])
-            return Decision(only.outcome, only.probabilities, [only])
-        first, rest = self.outputs[0]
-        margin, cut = float(np.mean(logits[0][:, 0] - logits[0][:, 1])), float(np.mean(thresholds))
-        p = sigmoid(margin)
-        one = Stage(1, {first: p, rest: 1 - p}, first if margin >= cut else rest, first, sigmoid(cut))
-        if len(logits) == 1:
-            return Decision(one.outcome, one.probabilities, [one])
-        two = self._likeliest(2, logits[1])
-        overall = {first: p} | {name: (1 - p) * share for name, share in two.probabilities.items()}
-        return Decision(first if margin >= cut else two.outcome, overall, [one, two])
+    def stage(self, number: int, logits: NDArray, thresholds: Sequence[float], calibration: Calibration) -> Stage:
+        """`logits` has a row for each fold, and `thresholds` are those folds' cuts."""
+        names, title = self.outputs[number - 1], "All classes" if self.strategy == "flat" else f"Stage {number}"
+        if self.has_threshold(number):
+            margins = logits[:, 0] - logits[:, 1] - thresholds
+            lead = calibration.slope * float(margins.mean())
+            p, best, votes = sigmoid(lead + calibration.offset), int(lead < 0), margins < 0
+            shares, target, threshold = [p, 1 - p], 0, sigmoid(calibration.offset)
+        else:
+            odds = calibration.slope * np.log(softmax(logits).mean(axis=0).clip(1e-300))
+            best, votes, lead = int(odds.argmax()), logits.argmax(axis=1), float(np.diff(np.sort(odds))[-1])
+            shares, target, threshold = softmax(odds).tolist(), best, None
+        probabilities, agreeing = dict(zip(names, shares, strict=True)), int((votes == best).sum())
+        return Stage(
+            title, number, probabilities, names[best], names[target], threshold, agreeing, len(logits), abs(lead)
+        )
 
-    def _likeliest(self, stage: int, logits: NDArray) -> Stage:
-        names, mean = self.outputs[stage - 1], softmax(logits).mean(axis=0)
-        best = names[int(mean.argmax())]
-        return Stage(stage, dict(zip(names, mean.tolist(), strict=True)), best, best)
+    def decide(
+        self, logits: Sequence[NDArray], thresholds: Sequence[float], calibrations: Sequence[Calibration]
+    ) -> Decision:
+        """`logits` and `calibrations` have an entry for each stage."""
+        stages = [
+            self.stage(n, rows, thresholds, c) for n, (rows, c) in enumerate(zip(logits, calibrations, strict=True), 1)
+        ]
+        one, first = stages[0], self.classes[0]
+        call, probabilities, rivals = one.outcome, one.probabilities, [_runner_up(one)]
+        if len(stages) == 2:
+            two, p = stages[1], one.probabilities[first]
+            probabilities = {first: p} | {name: (1 - p) * share for name, share in two.probabilities.items()}
+            call, rivals = (first, [two.outcome]) if call == first else (two.outcome, [first, _runner_up(two)])
+        near = [
+            rival
+            for stage, calibration, rival in zip(stages, calibrations, rivals, strict=False)
+            if stage.lead < calibration.close or stage.agreeing < _LEAST_AGREEMENT * stage.folds
+        ]
+        doubts = [f"Uncertain between {', '.join([call, *near[:-1]])} and {near[-1]}."] if near else []
+        return Decision(call, probabilities, stages, doubts=doubts)
+
+
+GATE = Scheme(classes=("carcinoma", "no carcinoma"))
+
+
+def _runner_up(stage: Stage) -> str:
+    return max((name for name in stage.probabilities if name != stage.outcome), key=stage.probabilities.__getitem__)
 
 
 def sigmoid(logit: float) -> float:

@@ -6,7 +6,6 @@ from typing import Any
 from ovascope.analysis import Result
 from ovascope.comparison import Comparison
 from ovascope.core.version import __version__
-from ovascope.models.files import card
 from ovascope.report import wording
 from ovascope.report.blocks import Bars, Block, PageBreak, Picture, Pictures, Table, Text
 from ovascope.report.figures import Canvas, hottest, jpeg, patch_pictures
@@ -26,7 +25,7 @@ _METRICS = (
 
 
 def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> dict[str, Any]:
-    slide, manifest, reading = result.slide, result.model.manifest, result.reading
+    slide, reading, gate = result.slide, result.reading, result.reading.decision.gate
     return {
         "format": "ovascope-result",
         "format_version": FORMAT_VERSION,
@@ -42,17 +41,20 @@ def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> 
         },
         "call": result.call,
         "reason": result.reason,
+        "doubts": list(result.doubts),
         "provisional": result.provisional,
         "headline": wording.headline(result),
         "probabilities": result.probabilities,
         "stages": [stage.to_json() for stage in reading.decision.stages],
+        "gate": gate and gate.to_json(),
+        "distance_from_training": reading.decision.distance,
         "alignment": [row.to_json() for row in result.alignment],
         "notes": result.notes,
         "diagnosis": remarks.diagnosis,
         "comment": remarks.comment,
         "comparison": [
             {
-                "model": other.model.manifest.title,
+                "model": other.model.title,
                 "call": other.call,
                 "reason": other.reason,
                 "alignment": [row.to_json() for row in other.alignment],
@@ -69,12 +71,12 @@ def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> 
             "size_level0": reading.patches.size,
         },
         "top_patches": [
-            {"stage": stage, "x": x, "y": y, "score": float(heat.values[row])}
-            for stage, heat in enumerate(reading.heats, 1)
+            {"stage": heat.stage, "map": heat.title, "x": x, "y": y, "score": float(heat.values[row])}
+            for heat in reading.heats
             for row in hottest(result.own_scores(heat), TOP_PATCHES)
             for x, y in [reading.patches.corners[row].tolist()]
         ],
-        "model": manifest.model_dump(mode="json", exclude={"format", "format_version", "thresholds"}),
+        "model": result.model.to_json(),
         "ovascope_version": __version__,
         "made": datetime.now().astimezone().isoformat(timespec="seconds"),
     }
@@ -86,10 +88,7 @@ def as_blocks(result: Result, remarks: Remarks, comparison: Comparison | None) -
     canvas = Canvas.of(result.slide)
     classes = ", ".join(sorted({region.label for region in regions}))
     overview = Picture(canvas.draw(regions), f"Overview. Outlines: {classes}" if regions else "Overview")
-    maps = [
-        Picture(canvas.draw(regions, reading.patches, heat.values), wording.map_title(result, number))
-        for number, heat in enumerate(reading.heats, 1)
-    ]
+    maps = [Picture(canvas.draw(regions, reading.patches, heat.values), heat.title) for heat in reading.heats]
     return [
         *_summary(result),
         *_remarks(remarks),
@@ -107,19 +106,18 @@ def as_blocks(result: Result, remarks: Remarks, comparison: Comparison | None) -
 
 
 def _summary(result: Result) -> list[Block]:
-    manifest = result.model.manifest
     made = f"{datetime.now().astimezone():%Y-%m-%d %H:%M}"
     return [
         Text(result.slide.name, "title"),
-        Text(f"Model {manifest.title}, {len(result.reading.patches):,} patches, {made}", "small"),
+        Text(f"Model {result.model.title}, {len(result.reading.patches):,} patches, {made}", "small"),
         Text(wording.headline(result), "headline"),
-        *(Text(note, "note") for note in [result.reason, *result.notes] if note),
+        *(Text(note, "note") for note in wording.warnings(result)),
     ]
 
 
 def _stages(result: Result) -> list[Block]:
     blocks: list[Block] = []
-    for stage in result.reading.decision.stages:
+    for stage in result.reading.decision.shown_stages:
         shares = [(name, share, wording.percent(share)) for name, share in stage.probabilities.items()]
         blocks += [
             Text(wording.stage_title(result, stage), "heading"),
@@ -138,7 +136,7 @@ def _agreement(result: Result) -> list[Block]:
     heading = Text("Agreement of the maps with the annotations", "heading")
     if not result.alignment:
         return [heading, Text("Undefined: there is no annotation of a finding, or no map.")]
-    first = [row for row in result.alignment if row.stage == 1]
+    first = wording.map_rows(result.alignment, result.reading.heats[0])
     sentence = wording.alignment_sentence(wording.leading(first))
     return [heading, Text(sentence), Table(wording.alignment_table(result.alignment)), Text(_METRICS, "small")]
 
@@ -147,7 +145,7 @@ def _compared(comparison: Comparison, canvas: Canvas) -> list[Block]:
     maps = [
         Picture(
             canvas.draw(other.annotations.regions, other.reading.patches, other.reading.heats[0].values),
-            f"{other.model.manifest.title}: {wording.map_title(other, 1)}",
+            f"{other.model.title}: {other.reading.heats[0].title}",
         )
         for other in comparison.results
         if other.reading.heats
@@ -166,7 +164,7 @@ def _top_patches(result: Result) -> list[Block]:
     tops = [hottest(result.own_scores(heat), TOP_PATCHES) for heat in heats]
     pixels = patch_pictures(result.slide, patches, [row for rows in tops for row in rows])
     blocks: list[Block] = []
-    for number, (heat, rows) in enumerate(zip(heats, tops, strict=True), 1):
+    for heat, rows in zip(heats, tops, strict=True):
         pictures = [
             Picture(jpeg(pixels[row]), "{:.2f} at {}, {}".format(heat.values[row], *patches.corners[row]))
             for row in rows
@@ -174,20 +172,20 @@ def _top_patches(result: Result) -> list[Block]:
         ]
         if pictures:
             blocks += [
-                Text(f"Top patches: {wording.map_title(result, number)}", "heading"),
+                Text(f"Top patches: {heat.title}", "heading"),
                 Pictures(pictures, 6),
             ]
     return blocks
 
 
 def _provenance(result: Result) -> dict[str, str]:
-    slide, manifest = result.slide, result.model.manifest
+    slide, model = result.slide, result.model
     scale = f"{slide.scale.mpp:.4g} µm/px (from the {slide.scale.origin})" if slide.scale else "scale unknown"
-    features = manifest.features
+    features = model.features
     return {
         "Slide": f"{slide.path.name}, {slide.width:,} × {slide.height:,} px, {scale}",
-        "Model": f"{manifest.title}, networks {manifest.networks_sha256[:12]}",
-        **card(manifest),
+        "Model": f"{model.title}, digest {model.digest[:12]}",
+        **model.card(),
         "Patches": f"{features.tiling}; tissue rule: {features.tissue or 'not stated'}",
         "Software": f"Ovascope {__version__}",
     }

@@ -14,7 +14,7 @@ from ovascope.report.content import as_blocks, as_json
 from ovascope.report.figures import heat_colours
 from ovascope.report.html import to_html
 from ovascope.report.pdf import to_pdf
-from ovascope.report.wording import RESEARCH_ONLY, map_title
+from ovascope.report.wording import RESEARCH_ONLY
 from ovascope.slides.slide import Slide
 from ovascope.workspace.recall import Remarks
 
@@ -60,7 +60,7 @@ def write_heatmap(result: Result, path: Path) -> None:
     patches, heats = result.reading.patches, result.reading.heats
     if not heats:
         raise OvascopeError(f"{result.slide.name} has no heatmap to export. {result.reason}")
-    names = [f"Ovascope {map_title(result, stage)}" for stage in range(1, len(heats) + 1)]
+    names = [f"Ovascope {heat.title}" for heat in heats]
     corners = (patches.corners - result.slide.source.origin).tolist()
     scores = zip(*(heat.values.round(4).tolist() for heat in heats), strict=True)
     tiles = zip(corners, scores, heat_colours(heats[0].values).tolist(), strict=True)

@@ -15,10 +15,13 @@ _COLUMNS = ("slide", "call", "reason", "headline", "model", "notes", "notice")
 
 
 def summary_row(result: Result) -> dict[str, Any]:
-    words = (headline(result), result.model.manifest.title, " ".join(result.notes), RESEARCH_ONLY)
+    words = (headline(result), result.model.title, " ".join([*result.doubts, *result.notes]), RESEARCH_ONLY)
     row: dict[str, Any] = dict(zip(_COLUMNS, (result.slide.name, result.call, result.reason, *words), strict=True))
-    row |= {f"p_{name}": share for name, share in result.probabilities.items()}
-    return row | {f"naar_stage{a.stage}": a.naar for a in result.quick_alignment if a.annotation == ALL}
+    row |= {f"p_{name}": share for name, share in result.probabilities.items() if result.call}
+    for entry in result.quick_alignment:
+        if entry.annotation == ALL:
+            row.setdefault(f"naar_stage{entry.stage}", entry.naar)
+    return row
 
 
 def failure_row(slide_name: str, reason: str) -> dict[str, Any]:

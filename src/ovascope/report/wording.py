@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ovascope.alignment.metrics import ALL, TOP_SHARES, Alignment
+from ovascope.alignment.metrics import ALL, TOP_SHARES, Alignment, Heat
 from ovascope.analysis import Result
 from ovascope.comparison import Comparison
-from ovascope.models.scheme import Stage
+from ovascope.models.decision import Stage
 
 AGREEMENT = "Like A is the rank correlation of a Stage 1 map with A's: 1 is the same order, 0 is unrelated."
 RESEARCH_ONLY = "For research use only. Not for diagnosis."
@@ -19,11 +19,17 @@ FULL_NAMES = {
 
 
 def headline(result: Result) -> str:
-    name = f"{result.call} ({FULL_NAMES[result.call]})" if result.call in FULL_NAMES else result.call
+    lead = "Provisional. " * result.provisional
     if result.call is None:
-        return "Provisional: no call yet" if result.provisional else "No call"
-    lead = "Synthetic example" if result.model.manifest.synthetic else "If this is carcinoma"
-    return f"{'Provisional. ' * result.provisional}{lead}: {name}"
+        return lead + (str(result.reason).capitalize() if result.reading.decision.tumour_free else "No call")
+    name = f"{result.call} ({FULL_NAMES[result.call]})" if result.call in FULL_NAMES else result.call
+    return f"{lead}{result.model.preface}: {name}{', with doubts' * bool(result.doubts)}"
+
+
+def warnings(result: Result) -> list[str]:
+    """All that belongs right under the headline."""
+    reason = [] if result.reading.decision.tumour_free else [result.reason]
+    return [words for words in (*reason, *result.doubts, *result.notes) if words]
 
 
 def percent(share: float) -> str:
@@ -32,26 +38,21 @@ def percent(share: float) -> str:
 
 
 def stage_sentence(stage: Stage) -> str:
+    votes = f" {stage.agreeing} of {stage.folds} folds agree." * (stage.folds > 1)
     if stage.threshold is None:
-        return f"{stage.outcome} is likeliest."
+        return f"{stage.outcome} {'has the most tumour tissue' if stage.shares else 'is likeliest'}.{votes}"
     side = "at or above" if stage.outcome == stage.target else "below"
     shown = percent(stage.probabilities[stage.target])
-    return f"{stage.target} {shown}, {side} the threshold of {percent(stage.threshold)}: {stage.outcome}."
+    return f"{stage.target} {shown}, {side} the threshold of {percent(stage.threshold)}: {stage.outcome}.{votes}"
 
 
 def stage_title(result: Result, stage: Stage) -> str:
-    if result.model.manifest.scheme.strategy == "flat":
-        return "All classes"
-    first = result.reading.decision.stages[0]
-    unused = stage.number == 2 and first.outcome == first.target
-    return f"Stage {stage.number}{' (not used for this call)' if unused else ''}"
+    unused = stage.number == 2 and result.call not in stage.probabilities
+    return stage.title + " (not used for this call)" * unused
 
 
-def map_title(result: Result, number: int) -> str:
-    stages = result.reading.decision.stages
-    target = f" for {stages[number - 1].target}" if stages else ""
-    drawn = " (synthetic model)" if result.model.manifest.synthetic else ""
-    return f"Stage {number} {result.model.manifest.map_kind}{target}{drawn}{', provisional' * result.provisional}"
+def map_rows(rows: Sequence[Alignment], heat: Heat | None) -> list[Alignment]:
+    return [row for row in rows if heat and row.map == heat.title]
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -73,14 +74,14 @@ def alignment_sentence(row: Alignment) -> str:
 
 def alignment_table(rows: Sequence[Alignment]) -> list[list[str]]:
     """With each number's distance from chance in brackets."""
-    table = [["Stage", "Annotation", "NAAR", "Baseline", *(f"AMR {q}%" for q in TOP_SHARES), "p"]]
+    table = [["Map", "Annotation", "NAAR", "Baseline", *(f"AMR {q}%" for q in TOP_SHARES), "p"]]
     for row in rows:
         cells = [f"undefined: {row.reason}"]
         if row.naar is not None and row.amr and row.baseline is not None:
             cells = [f"{row.naar:.2f} ({abs(row.naar - 1):.2f})", f"{row.baseline:.2f}"]
             cells += [f"{amr:.2f} ({abs(amr - row.baseline):.2f})" for amr in row.amr.values()]
             cells.append(number(row.p_value, 3))
-        table.append([str(row.stage or "–"), row.annotation, *cells])
+        table.append([" ".join(row.map.split()[:2]) or "–", row.annotation, *cells])
     return table
 
 
@@ -90,7 +91,7 @@ def comparison_table(comparison: Comparison) -> list[list[str]]:
     results, letters = comparison.results, "ABCD"[: len(comparison.results)]
     totals = [next((a for a in r.quick_alignment if a.annotation == ALL), Alignment(ALL)) for r in results]
     return [
-        ["", *(f"{letter}: {r.model.manifest.title}" for letter, r in zip(letters, results, strict=True))],
+        ["", *(f"{letter}: {r.model.title}" for letter, r in zip(letters, results, strict=True))],
         ["Extractor", *(result.bag.spec.extractor for result in results)],
         ["Call", *map(headline, results)],
         ["NAAR", *(number(total.naar) for total in totals)],

@@ -1,11 +1,13 @@
 """A roster with its features, ready to train on."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.regions import IGNORE, ONLY_HERE
@@ -14,11 +16,18 @@ from ovascope.batch.pool import Failure, Pool
 from ovascope.core.errors import OvascopeError, refuse
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag
+from ovascope.features.extractors import find_extractor
 from ovascope.features.imported import read_bag
+from ovascope.features.proof import reproduce
 from ovascope.features.spec import FeatureSpec
+from ovascope.features.weights import find_weights
+from ovascope.slides.opening import open_slide
 from ovascope.slides.tiling import FEWEST_PATCHES
 from ovascope.study.roster import Case, Roster, Sources, duplicates, make_roster
+from ovascope.training.familiarity import Summary, sample, summarise
 from ovascope.training.fits import BagFile
+from ovascope.training.folds import Split
+from ovascope.training.gate import cut_for_gate
 from ovascope.training.labels import Labels
 from ovascope.training.recipe import Recipe
 
@@ -26,19 +35,45 @@ from ovascope.training.recipe import Recipe
 @dataclass
 class Cohort:
     roster: Roster
+    recipe: Recipe
     specs: dict[str, FeatureSpec] = field(default_factory=dict)  # by extractor
+    proven: dict[str, FeatureSpec] = field(default_factory=dict)  # ours, where it reproduces imported features
     bags: dict[str, dict[Case, BagFile]] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)  # slides that failed after the work had begun
     synthetic: bool = False
+    # By extractor too: parts of slides for the gate, with their targets, and a few patches of each slide.
+    cuttings: dict[str, dict[Case, list[tuple[BagFile, int]]]] = field(default_factory=lambda: defaultdict(dict))
+    samples: dict[str, dict[Case, NDArray]] = field(default_factory=lambda: defaultdict(dict))
+    _familiar: dict[str, Summary] = field(default_factory=dict)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        return self.roster.splits(self.recipe)
+
+    @cached_property
+    def folds(self) -> dict[Case, int]:
+        """The fold that holds out each slide. Tumour-free slides go with their patient, or are dealt in turn."""
+        by_group = {self.roster.cases[n].group: fold for fold, split in enumerate(self.splits) for n in split.test}
+        free = sorted({case.group for case in self.roster.normals} - by_group.keys())
+        by_group |= {group: number % len(self.splits) for number, group in enumerate(free)}
+        return {case: by_group[case.group] for case in self.roster.everyone}
+
+    def familiarity(self, extractor: str) -> Summary:
+        if extractor not in self._familiar:
+            samples = [self.samples[extractor][case] for case in self.folds]
+            self._familiar[extractor] = summarise(samples, list(self.folds.values()), self.recipe.training.seed)
+        return self._familiar[extractor]
 
 
 def gather(labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool: Pool) -> Job[Cohort]:
     """Check everything, then extract into `folder` what is not given as features."""
     roster = yield from make_roster(labels, sources, recipe)
-    cohort = Cohort(roster)
+    cohort = Cohort(roster, recipe)
     if sources.features:
         faults = yield from _index(cohort, recipe)
         refuse(list(dict.fromkeys([*roster.problems, *faults.values()])))
+        for extractor in recipe.extractors if sources.slides else ():
+            yield from _try_to_prove(cohort, extractor, sources, pool.device)
         return cohort
     specs = []
     for extractor in recipe.extractors if not roster.problems else ():
@@ -49,9 +84,9 @@ def gather(labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool:
     refuse(roster.problems)
     roster.splits(recipe)  # refuses patients that cannot be dealt
     extraction = Extraction(specs, sources.weights, folder, working_copy=True)
-    outcomes = yield from extract_slides([(c.slide, c.mpp) for c in roster.cases if c.slide], extraction, pool)
+    outcomes = yield from extract_slides([(c.slide, c.mpp) for c in roster.everyone if c.slide], extraction, pool)
     faults = {}
-    for case, outcome in zip(roster.cases, outcomes, strict=True):
+    for case, outcome in zip(roster.everyone, outcomes, strict=True):
         if isinstance(outcome, Failure):
             faults[case] = outcome.message
         else:
@@ -60,11 +95,31 @@ def gather(labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool:
             case.features = {name: extraction.file(spec, case.name) for name, spec in names}
     faults |= yield from _index(cohort, recipe)
     cohort.left_out = list(dict.fromkeys(faults.values()))
-    roster.cases = [case for case in roster.cases if case not in faults]
+    roster.cases, roster.normals = (
+        [case for case in part if case not in faults] for part in (roster.cases, roster.normals)
+    )
     lost = [f"No slide of class {c} is left." for c in roster.classes if all(k.label != c for k in roster.cases)]
     if stoppers := roster.problems + lost + roster.shortages(recipe):
         refuse(cohort.left_out + stoppers)
     return cohort
+
+
+def _try_to_prove(cohort: Cohort, extractor: str, sources: Sources, device: str) -> Job[None]:
+    """A model of imported features may take slides only if our extractor gives the same features."""
+    if not (cohort.specs[extractor].imported and (row := find_extractor(extractor))):
+        return
+    try:
+        weights = yield from find_weights(row, sources.weights.get(extractor))
+        pairs = [(case.slide, case.mpp, case.features[extractor]) for case in cohort.roster.everyone if case.slide]
+        yield from reproduce(pairs, weights, device)
+    except OvascopeError as error:
+        cohort.roster.notes.append(f"The model will take only imported features, not slides. {error}")
+    else:
+        for case in cohort.roster.everyone:  # so that the model knows its training slides as slides, too
+            with open_slide(str(case.slide), case.mpp) as slide:
+                case.digest = yield from slide.digest()
+        cohort.proven[extractor] = weights.spec(cohort.recipe.tissue)
+        cohort.roster.notes.append(f"Ovascope's {extractor} reproduces these features, so the model also takes slides.")
 
 
 def _index(cohort: Cohort, recipe: Recipe) -> Job[dict[Case, str]]:
@@ -73,12 +128,16 @@ def _index(cohort: Cohort, recipe: Recipe) -> Job[dict[Case, str]]:
     for extractor in recipe.extractors:
         specs: dict[Case, FeatureSpec] = {}
         files = cohort.bags[extractor] = {}
-        for done, case in enumerate(roster.cases):
-            yield Progress(f"Checking the {extractor} features", done, len(roster.cases))
+        for done, case in enumerate(roster.everyone):
+            yield Progress(f"Checking the {extractor} features", done, len(roster.everyone))
             if path := case.features.get(extractor):
                 try:
                     bag = read_bag(path, case.mpp)
-                    files[case], specs[case] = _bag_file(bag, path, case), bag.spec
+                    chosen = _chosen(bag, case)
+                    files[case], specs[case] = _bag_file(bag, path, chosen), bag.spec
+                    cohort.samples[extractor][case] = sample(bag.only(chosen).features)
+                    parts = [] if case in roster.normals else cut_for_gate(bag, chosen, case.annotations)
+                    cohort.cuttings[extractor][case] = [(_bag_file(bag, path, part), target) for part, target in parts]
                     cohort.synthetic |= bag.synthetic
                 except OvascopeError as error:
                     faults[case] = str(error)
@@ -98,16 +157,19 @@ def _index(cohort: Cohort, recipe: Recipe) -> Job[dict[Case, str]]:
     return faults
 
 
-def _bag_file(bag: Bag, path: Path, case: Case) -> BagFile:
+def _chosen(bag: Bag, case: Case) -> NDArray[np.bool_]:
     if bag.too_damaged:
         raise OvascopeError(f"{case.name}: {bag.damage} That is too many to train on.")
-    chosen = None
-    if any(region.label in (ONLY_HERE, IGNORE) for region in case.annotations):
-        if bag.patches is None:
-            raise OvascopeError(f"{case.name} has Region or Ignore annotations, but {path.name} has no positions.")
-        chosen = chosen_patches(bag.patches, case.annotations.regions)
-        if chosen.sum() < min(FEWEST_PATCHES, len(bag)):
-            raise OvascopeError(f"{case.name}: its Region and Ignore annotations leave only {chosen.sum()} patches.")
-        bag = bag.only(chosen)
-    digest = hashlib.sha256(np.ascontiguousarray(bag.features).data).hexdigest()
-    return BagFile(path, chosen, digest, bag.identity, len(bag))
+    if not any(region.label in (ONLY_HERE, IGNORE) for region in case.annotations):
+        return np.ones(len(bag), bool)
+    if bag.patches is None:
+        raise OvascopeError(f"{case.name} has Region or Ignore annotations. {' '.join(bag.notes)}")
+    chosen = chosen_patches(bag.patches, case.annotations.regions)
+    if chosen.sum() < min(FEWEST_PATCHES, len(bag)):
+        raise OvascopeError(f"{case.name}: its Region and Ignore annotations leave only {chosen.sum()} patches.")
+    return chosen
+
+
+def _bag_file(bag: Bag, path: Path, chosen: NDArray[np.bool_]) -> BagFile:
+    digest = hashlib.sha256(np.ascontiguousarray(bag.only(chosen).features).data).hexdigest()
+    return BagFile(path, None if chosen.all() else chosen, digest, bag.identity, int(chosen.sum()))

@@ -1,30 +1,29 @@
-"""Cross-validating configurations, and saving each as a model."""
+"""Cross-validating one configuration."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from ovascope.batch.pool import Failure, Pool
-from ovascope.core.digests import digest_of
 from ovascope.core.errors import refuse
-from ovascope.core.progress import Job, Progress
-from ovascope.core.version import __version__
-from ovascope.models.files import save_model
-from ovascope.models.manifest import AggregatorName, Manifest, Performance
-from ovascope.models.model import Model, TrainingSlides
-from ovascope.models.scheme import Decision, Scheme, Strategy
+from ovascope.core.progress import Job
+from ovascope.models.decision import Decision
+from ovascope.models.manifest import AggregatorName, Performance
+from ovascope.models.scheme import Calibration, Scheme, Strategy
 from ovascope.study.cohort import Cohort
+from ovascope.study.roster import Case
+from ovascope.training.calibration import calibrate
 from ovascope.training.fits import BagFile, Fit
-from ovascope.training.folds import Split
-from ovascope.training.recipe import Recipe
+from ovascope.training.folds import inner_split
+from ovascope.training.gate import CARCINOMA, TUMOUR_FREE
+from ovascope.training.recipe import Training
 from ovascope.training.scores import accuracy_interval, balanced_accuracy, confusion
+
+Examples = list[tuple[BagFile, int]]
 
 
 @dataclass(eq=False)
@@ -32,8 +31,7 @@ class Trial:
     """One configuration on one cohort: a network for each stage and fold."""
 
     cohort: Cohort
-    splits: list[Split]
-    recipe: Recipe
+    settings: Training
     extractor: str
     aggregator: AggregatorName
     strategy: Strategy
@@ -47,54 +45,98 @@ class Trial:
     def scheme(self) -> Scheme:
         return Scheme(classes=self.cohort.roster.classes, strategy=self.strategy)
 
+    # The networks to train
+
     @cached_property
     def fits(self) -> list[list[Fit]]:
         """By stage, then by fold."""
-        return [
-            [self._fit(stage, fold) for fold in range(len(self.splits))]
-            for stage in range(1, len(self.scheme.outputs) + 1)
-        ]
+        cases, bags = self.cohort.roster.cases, self.cohort.bags[self.extractor]
 
-    def _fit(self, stage: int, fold: int) -> Fit:
-        cases, bags, split = self.cohort.roster.cases, self.cohort.bags[self.extractor], self.splits[fold]
-
-        def examples(numbers: NDArray) -> list[tuple[BagFile, int]]:
+        def examples(numbers: NDArray, stage: int) -> Examples:
             pairs = ((bags[cases[n]], self.scheme.target(cases[n].label, stage)) for n in numbers)
             return [(bag, target) for bag, target in pairs if target is not None]
 
+        return [
+            [
+                self._fit(
+                    (len(names), self.scheme.has_threshold(stage), fold),
+                    (examples(split.train, stage), examples(split.validation, stage)),
+                    [bags[cases[n]] for n in split.test],
+                )
+                for fold, split in enumerate(self.cohort.splits)
+            ]
+            for stage, names in enumerate(self.scheme.outputs, 1)
+        ]
+
+    @cached_property
+    def gate_fits(self) -> list[Fit]:
+        """By fold. Empty unless every fold can train and validate on tumour-free tissue."""
+        folds, fits = self.cohort.folds, []
+        for fold in range(len(self.cohort.splits)):
+            rest = [case for case in folds if folds[case] != fold]
+            free = [any(target == TUMOUR_FREE for _, target in self._gate_examples([case])) for case in rest]
+            groups = [case.group for case in rest]
+            if len({group for group, is_free in zip(groups, free, strict=True) if is_free}) < 2:
+                return []
+            # Each side must get both kinds of example. An annotated carcinoma slide brings both by itself.
+            normal = [case in self.cohort.roster.normals for case in rest]
+            strata = np.array(normal if any(normal) else free if free.count(False) > 1 else [True] * len(rest))
+            train, validation = (
+                self._gate_examples([rest[n] for n in part])
+                for part in inner_split(strata, np.array(groups), self.settings.seed)
+            )
+            fits.append(self._fit((2, True, fold), (train, validation), [bag for bag, _ in self._gate_tests(fold)]))
+        return fits
+
+    def _gate_examples(self, cases: Sequence[Case]) -> Examples:
+        bags, cuttings = self.cohort.bags[self.extractor], self.cohort.cuttings[self.extractor]
+        whole = [(bags[case], TUMOUR_FREE if case in self.cohort.roster.normals else CARCINOMA) for case in cases]
+        return whole + [example for case in cases for example in cuttings[case]]
+
+    def _gate_tests(self, fold: int) -> Examples:
+        return self._gate_examples([case for case, own in self.cohort.folds.items() if own == fold])
+
+    def _fit(self, kind: tuple[int, bool, int], examples: tuple[Examples, Examples], test: list[BagFile]) -> Fit:
+        classes, thresholded, fold = kind
+        width = self.cohort.specs[self.extractor].width
         return Fit(
-            self.aggregator,
-            self.cohort.specs[self.extractor].width,
-            len(self.scheme.outputs[stage - 1]),
-            self.scheme.has_threshold(stage),
-            self.recipe.training,
-            fold,
-            examples(split.train),
-            examples(split.validation),
-            [bags[cases[n]] for n in split.test],
-            self.folder.absolute(),
+            self.aggregator, width, classes, thresholded, self.settings, fold, *examples, test, self.folder.absolute()
         )
 
-    @cached_property
-    def _scores(self) -> list[list[dict]]:
-        return [[json.loads(fit.scores_file.read_bytes()) for fit in stage] for stage in self.fits]
+    @property
+    def all_fits(self) -> list[Fit]:
+        return [fit for part in (*self.fits, self.gate_fits) for fit in part]
+
+    # What they make of the slides that they never saw
+
+    def held_out(self, stage: int) -> list[tuple[NDArray, NDArray]]:
+        """For each fold: the targets of the slides that the stage is for, and their logits. Stage 0 is the gate."""
+        cases, found = self.cohort.roster.cases, []
+        for fit, split in zip(self.fits[stage - 1] if stage else self.gate_fits, self.cohort.splits, strict=True):
+            if stage:
+                targets = [self.scheme.target(cases[n].label, stage) for n in split.test]
+            else:
+                targets = [target for _, target in self._gate_tests(fit.fold)]
+            logits, threshold = fit.scores
+            relative = logits - threshold * np.eye(fit.classes)[0]
+            found.append((np.array([t for t in targets if t is not None]), relative[[t is not None for t in targets]]))
+        return found
+
+    def calibration(self, stage: int) -> Calibration:
+        truth, logits = map(np.concatenate, zip(*self.held_out(stage), strict=True))
+        return calibrate(logits, truth, stage == 0 or self.scheme.has_threshold(stage))
 
     @cached_property
-    def folds(self) -> NDArray[np.intp]:
-        """The fold that holds out each case."""
-        folds = np.empty(len(self.cohort.roster.cases), np.intp)
-        for fold, split in enumerate(self.splits):
-            folds[split.test] = fold
-        return folds
+    def calibrations(self) -> list[Calibration]:
+        return [self.calibration(stage) for stage in range(1, len(self.fits) + 1)]
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        """Each case's, by the networks that never saw it."""
         found = {}
-        for fold, split in enumerate(self.splits):
+        for fold, split in enumerate(self.cohort.splits):
             for row, case in enumerate(split.test):
-                logits = [np.array([stage[fold]["logits"][row]]) for stage in self._scores]
-                found[case] = self.scheme.decide(logits, [self._scores[0][fold]["threshold"]])
+                logits = [stage[fold].scores[0][row : row + 1] for stage in self.fits]
+                found[case] = self.scheme.decide(logits, [self.fits[0][fold].scores[1]], self.calibrations)
         return [found[case] for case in sorted(found)]
 
     @cached_property
@@ -110,60 +152,27 @@ class Trial:
 
     @cached_property
     def performance(self) -> Performance:
-        groups, seed = [case.group for case in self.cohort.roster.cases], self.recipe.training.seed
+        groups = [case.group for case in self.cohort.roster.cases]
         return Performance(
-            protocol=self.recipe.protocol,
+            protocol=self.cohort.recipe.protocol,
             balanced_accuracy=balanced_accuracy(self.confusion()),
-            interval=accuracy_interval(self.truth, self.calls, len(self.scheme.classes), groups, seed),
+            interval=accuracy_interval(self.truth, self.calls, len(self.scheme.classes), groups, self.settings.seed),
             confusion=self.confusion().tolist(),
         )
 
-    def save(self, folder: Path, name: str, kept_folds: int | None = None) -> Model:
-        """With `kept_folds`, a smaller model of only the first few, which does not know its training slides."""
-        networks = safetensors.numpy.save(
-            {
-                f"stage{stage}-fold{fold}.{key}": tensor
-                for stage, fits in enumerate(self.fits, 1)
-                for fold, fit in enumerate(fits[:kept_folds])
-                for key, tensor in safetensors.numpy.load_file(fit.network_file).items()
-            }
-        )
-        manifest = Manifest(
-            name=name,
-            scheme=self.scheme,
-            aggregator=self.aggregator,
-            features=self.cohort.specs[self.extractor],
-            thresholds=[scores["threshold"] for scores in self._scores[0][:kept_folds]],
-            networks_sha256=hashlib.sha256(networks).hexdigest(),
-            performance=self.performance,
-            training=self.recipe.training.model_dump() | {"folds": self.recipe.folds},
-            synthetic=self.cohort.synthetic,
-            ovascope_version=__version__,
-        )
-        return save_model(folder, manifest, networks, None if kept_folds else self._training_slides())
 
-    def _training_slides(self) -> TrainingSlides:
-        identities = [self.cohort.bags[self.extractor][case].identity for case in self.cohort.roster.cases]
-        slides = TrainingSlides(digest_of("salt", identities))  # unguessable without the whole cohort
-        slides.folds.update(sorted(zip(map(slides.key, identities), self.folds.tolist(), strict=True)))
-        return slides
-
-
-def cross_validate(trials: Sequence[Trial], pool: Pool) -> Job[None]:
+def cross_validate(fits: Sequence[Fit], pool: Pool) -> Job[None]:
     """Train whatever is not trained yet."""
-    named = {fit.scores_file: (trial.name, fit) for trial in trials for stage in trial.fits for fit in stage}
+    distinct = {fit.scores_file: fit for fit in fits}
     # Fold by fold, so that quick and slow networks mix and the time left is about right from the start.
-    todo = sorted((pair for file, pair in named.items() if not file.is_file()), key=lambda pair: pair[1].fold)
-    if not todo:
-        return
-    step = f"Training {len(todo)} of {len(named)} networks"
-    yield Progress(step)
-    outcomes = yield from pool.run(step, [partial(_run, fit, pool.device) for _, fit in todo], one_core_each=True)
-    failed = {f"{name}: {o.message}" for (name, _), o in zip(todo, outcomes, strict=True) if isinstance(o, Failure)}
-    unseen = [fit for _, fit in todo if not fit.scores_file.is_file()]
+    todo = sorted((fit for fit in distinct.values() if not fit.finished), key=lambda fit: fit.fold)
+    step = f"Training {len(todo)} of {len(distinct)} networks"
+    outcomes = yield from pool.run(step, [partial(_run, fit, pool.device) for fit in todo], one_core_each=True)
+    refuse(sorted({outcome.message for outcome in outcomes if isinstance(outcome, Failure)}))
     refuse(
-        sorted(failed)
-        or [f"The workers' {fit.folder} is not this machine's. Use a shared folder." for fit in unseen[:1]]
+        [f"The workers' {fit.folder} is not this machine's. Use a shared folder." for fit in todo if not fit.finished][
+            :1
+        ]
     )
 
 

@@ -13,7 +13,7 @@ from ovascope.features.imported import feature_files
 from ovascope.slides.opening import slide_name, slides_in
 from ovascope.slides.tiling import patch_size
 from ovascope.training.folds import Split, class_shortages, make_splits
-from ovascope.training.labels import Labels, Row, order_classes
+from ovascope.training.labels import Labels, Row, order_classes, tumour_free
 from ovascope.training.matching import match_files
 from ovascope.training.recipe import Recipe
 from ovascope.workspace.recall import annotations_for, recall_slide
@@ -38,6 +38,7 @@ class Case:
     group: str  # the patient, or the slide itself
     mpp: float | None
     slide: Path | None = None
+    digest: str | None = None  # the slide's, where its features do not carry it
     features: dict[str, Path] = field(default_factory=dict)  # by extractor
     annotations: Annotations = field(default_factory=Annotations)
 
@@ -48,15 +49,19 @@ class Roster:
     classes: tuple[str, ...]
     notes: list[str]
     problems: list[str]
+    normals: list[Case] = field(default_factory=list)  # tumour-free slides, which train only the gate
+
+    @property
+    def everyone(self) -> list[Case]:
+        return self.cases + self.normals
 
     def shortages(self, recipe: Recipe) -> list[str]:
-        return class_shortages(*self._columns(), recipe.folds, recipe.protocol)
+        labels = [case.label for case in self.cases] + ["normal or benign"] * len(self.normals)
+        return class_shortages(labels, [case.group for case in self.everyone], recipe.folds, recipe.protocol)
 
     def splits(self, recipe: Recipe) -> list[Split]:
-        return make_splits(*self._columns(), recipe.folds, recipe.protocol, recipe.training.seed)
-
-    def _columns(self) -> tuple[list[str], list[str]]:
-        return [case.label for case in self.cases], [case.group for case in self.cases]
+        labels, groups = [case.label for case in self.cases], [case.group for case in self.cases]
+        return make_splits(labels, groups, recipe.folds, recipe.protocol, recipe.training.seed)
 
 
 def make_roster(labels: Labels, sources: Sources, recipe: Recipe) -> Job[Roster]:
@@ -78,9 +83,13 @@ def make_roster(labels: Labels, sources: Sources, recipe: Recipe) -> Job[Roster]
     for case in cases.values():
         case.group = f"patient {case.group}" if case.group else f"slide {case.name}"
     roster = Roster(sorted(cases.values(), key=lambda case: case.name), (), list(labels.notes), problems)
+    # With one other class, telling it from normal tissue is the whole task, and no gate is needed.
+    if len({case.label for case in roster.cases if not tumour_free(case.label)}) > 1:
+        roster.normals = [case for case in roster.cases if tumour_free(case.label)]
+        roster.cases = [case for case in roster.cases if not tumour_free(case.label)]
     problems += roster.shortages(recipe)
     try:
-        roster.classes = order_classes([row.label for row in labels.rows], recipe.first_class)
+        roster.classes = order_classes([case.label for case in roster.cases], recipe.first_class)
     except OvascopeError as error:
         problems.append(str(error))
     yield from _inspect(roster, sources)
@@ -96,8 +105,8 @@ def _matched(rows: list[Row], files: dict[Path, str], folder: Path, problems: li
 def _inspect(roster: Roster, sources: Sources) -> Job[None]:
     """Open each slide and read its annotations."""
     contents: dict[Case, str] = {}
-    for done, case in enumerate(roster.cases):
-        yield Progress("Checking the cohort", done, len(roster.cases))
+    for done, case in enumerate(roster.everyone):
+        yield Progress("Checking the cohort", done, len(roster.everyone))
         try:
             if case.slide is None:
                 if file := sources.annotations and find_annotations(sources.annotations, case.name):
@@ -115,8 +124,8 @@ def _inspect(roster: Roster, sources: Sources) -> Job[None]:
     roster.problems += duplicates(contents)
     names = {case: case.name.casefold() for case in contents}
     roster.problems += [f"Two slides are named {same[0].name}. Rename one." for same in _alike(names)]
-    roster.notes += [note for case in roster.cases for note in case.annotations.notes]
-    if sources.annotations and not any(case.annotations for case in roster.cases):
+    roster.notes += [note for case in roster.everyone for note in case.annotations.notes]
+    if sources.annotations and not any(case.annotations for case in roster.everyone):
         roster.problems.append(f"{sources.annotations} holds no annotations that are named after the table's slides.")
 
 

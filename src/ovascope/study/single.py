@@ -9,17 +9,18 @@ from ovascope.core.errors import OvascopeError
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress
 from ovascope.models.files import protect_model_folder
-from ovascope.models.model import Model
+from ovascope.models.trained import TrainedModel
 from ovascope.study.cohort import Cohort, gather
 from ovascope.study.crossval import Trial, cross_validate
 from ovascope.study.roster import Sources
+from ovascope.study.saving import save_trial
 from ovascope.training.labels import Labels
 from ovascope.training.recipe import Recipe
 
 
 def train_model(
     labels: Labels, sources: Sources, recipe: Recipe, out: Path, pool: Pool, kept_folds: int | None = None
-) -> Job[tuple[Model, Cohort]]:
+) -> Job[tuple[TrainedModel, Cohort]]:
     if len(recipe.extractors) * len(recipe.aggregators) * len(recipe.strategies) > 1:
         raise OvascopeError("One model needs one --extractor and one --aggregator. For several, use `ovascope study`.")
     out = out.resolve()
@@ -28,9 +29,9 @@ def train_model(
     work = out / ".unfinished" if pool.scheduler else cache_folder("training") / digest_of(str(out))[:16]
     cohort = yield from gather(labels, sources, recipe, work, pool)
     configuration = (recipe.extractors[0], recipe.aggregators[0], recipe.strategies[0])
-    trial = Trial(cohort, cohort.roster.splits(recipe), recipe, *configuration, work)
-    yield from cross_validate([trial], pool)
+    trial = Trial(cohort, recipe.training, *configuration, work)
+    yield from cross_validate(trial.all_fits, pool)
     yield Progress("Saving the model")
-    model = trial.save(out, out.name, kept_folds)
+    model = save_trial(trial, out, kept_folds)
     shutil.rmtree(work, ignore_errors=True)
     return model, cohort

@@ -1,5 +1,6 @@
 """One network to train, named by everything that it depends on."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -49,3 +50,13 @@ class Fit:
         """Apart from the network, so that a changed test slide is scored again without training."""
         key = digest_of(self.network_file.name, [bag.digest for bag in self.test])
         return self.folder / f"{key[:32]}.json"
+
+    @property
+    def finished(self) -> bool:
+        return self.scores_file.is_file() and self.network_file.is_file()
+
+    @cached_property
+    def scores(self) -> tuple[NDArray[np.float64], float]:
+        """Once trained: the test slides' logits, and the threshold."""
+        content = json.loads(self.scores_file.read_bytes())
+        return np.array(content["logits"]), content["threshold"]

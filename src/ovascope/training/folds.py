@@ -40,10 +40,14 @@ def make_splits(labels: Sequence[str], groups: Sequence[str], folds: int, protoc
         if protocol == "paper":
             splits.append(Split(rest, test, test))
         else:
-            smallest = min(len(set(group[rest][y[rest] == label])) for label in set(labels))
-            train, validation = _partition(y[rest], group[rest], max(2, min(_INNER_FOLDS, smallest)), seed)[0]
+            train, validation = inner_split(y[rest], group[rest], seed)
             splits.append(Split(rest[train], rest[validation], test))
     return splits
+
+
+def inner_split(y: NDArray, group: NDArray, seed: int) -> tuple[NDArray, NDArray]:
+    smallest = min(len(set(group[y == label])) for label in set(y))
+    return _partition(y, group, max(2, min(_INNER_FOLDS, smallest)), seed)[0]
 
 
 def _partition(y: NDArray, group: NDArray, folds: int, seed: int) -> list[tuple[NDArray, NDArray]]:

@@ -138,6 +138,10 @@ def subtype(label: str) -> str | None:
     return next((name for name, spellings in _SUBTYPES.items() if words in spellings), None)
 
 
+def tumour_free(label: str) -> bool:
+    return re.sub("ovary|ovarian|tissue", "", plain(label)) in ("normal", "benign", "healthy")
+
+
 def _key(label: str) -> str:
     """Case, spaces and hyphens between words do not make another class; a sign, as in "ER-", does."""
     return re.sub(r"(?<=\w)[\s_\-–]+(?=\w)", "", unicodedata.normalize("NFKC", label).casefold())

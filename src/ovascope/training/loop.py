@@ -19,6 +19,7 @@ from ovascope.features.imported import read_features
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
 from ovascope.training.fits import BagFile, Fit
 from ovascope.training.recipe import Training
+from ovascope.training.replay import Replayer, cuda_recorder
 from ovascope.training.scores import auroc, balanced_accuracy, confusion, youden_threshold
 
 HOST_BUDGET_BYTES = 1 << 30  # for each worker; the system's file cache, which they share, holds the rest
@@ -31,6 +32,9 @@ class Bags:
         self.device = device
         self._held: dict[str, Tensor] = {}
         self._room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else HOST_BUDGET_BYTES
+
+    def holds(self, file: BagFile) -> bool:
+        return file.digest in self._held
 
     def __call__(self, file: BagFile) -> Tensor:
         bag = self._held.get(file.digest)
@@ -59,7 +63,10 @@ def run_fit(fit: Fit, device: str = "auto") -> Job[None]:
             logits = _logits(network, [bag for bag, _ in fit.validation], bags).double().numpy()
             first = np.array([target == 0 for _, target in fit.validation])
             threshold = youden_threshold(first, logits[:, 0] - logits[:, 1])
-        write_json(fit.scores_file, {"threshold": threshold, "logits": _logits(network, fit.test, bags).tolist()})
+        write_json(
+            fit.scores_file,
+            {"threshold": threshold, "logits": _logits(network, fit.test, bags).tolist() if fit.test else []},
+        )
 
 
 @contextmanager
@@ -82,17 +89,22 @@ def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
     parameters = list(network.parameters())
     optimiser = torch.optim.Adam(parameters, weight_decay=settings.weight_decay, fused=True)
     scaler = torch.GradScaler("cuda", enabled=on_gpu)
+
+    def gradients(number: int) -> None:
+        bag, target = fit.train[number]
+        optimiser.zero_grad(set_to_none=not on_gpu)  # a recorded step needs its gradients to stay where they are
+        with torch.autocast("cuda", torch.float16, enabled=on_gpu, cache_enabled=False):
+            logits, on_patches = network.train_on(bags(bag), target)
+        loss = focal_loss(logits.float(), target, weights[target], settings.gamma)
+        scaler.scale(loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
+
+    replayer = Replayer(gradients, parameters, cuda_recorder() if on_gpu else None)
     best, best_epoch, best_state = (-math.inf, -math.inf), 0, {}
     for epoch in range(settings.epochs):
         optimiser.param_groups[0]["lr"] = learning_rate(settings, epoch)
         network.train()
         for step, number in enumerate(torch.randperm(len(fit.train)).tolist()):
-            bag, target = fit.train[number]
-            with torch.autocast("cuda", torch.float16, enabled=on_gpu):
-                logits, on_patches = network.train_on(bags(bag), target)
-            loss = focal_loss(logits.float(), target, weights[target], settings.gamma)
-            optimiser.zero_grad()
-            scaler.scale(loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
+            replayer.run(number, may_record=epoch > 0 and bags.holds(fit.train[number][0]))
             scaler.unscale_(optimiser)
             torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
             scaler.step(optimiser)

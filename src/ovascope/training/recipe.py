@@ -39,6 +39,7 @@ class Recipe(Record):
     tissue: TissueRule = TissueRule.DEFAULT
     protocol: Protocol = "nested"
     folds: int = Field(default=5, ge=2, le=20)
+    licence: str = "not stated"  # of the trained model, for its card
     training: Training = Training()
 
     @field_validator("extractors")

@@ -10,7 +10,7 @@ from ovascope.alignment.metrics import TOP_SHARES
 from ovascope.annotations import files
 from ovascope.annotations.regions import COLOURS, IGNORE, ONLY_HERE, Colour, area_mm2, class_name, colour_of
 from ovascope.core.errors import OvascopeError
-from ovascope.report.wording import alignment_sentence, leading, number
+from ovascope.report.wording import alignment_sentence, leading, map_rows, number
 from ovascope.viewer.outlines import Outlines
 from ovascope.viewer.widgets import Grid, Part, Words, choice, patterns, row, swatch, tooltip
 
@@ -106,8 +106,7 @@ class AnnotateTab(Part):
 
     def _show_metrics(self) -> None:
         result = self.session.result
-        stage = min(self.outlines.scene.stage, len(result.reading.heats)) if result else 1
-        rows = [entry for entry in self.session.alignment if entry.stage == stage]
+        rows = map_rows(self.session.alignment, self.outlines.scene.heat)
         waiting = (
             "Draw an outline to measure the heatmap against it." if result else "NAAR and AMR follow the analysis."
         )

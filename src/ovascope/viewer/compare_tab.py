@@ -15,7 +15,7 @@ from ovascope.annotations.regions import Region, findings, make_region
 from ovascope.comparison import Comparison, comparing, exploring
 from ovascope.core.errors import OvascopeError
 from ovascope.features.bag import Bag
-from ovascope.features.extractors import all_extractors, get_extractor
+from ovascope.features.extractors import extractor_names, get_extractor
 from ovascope.features.similarity import likeness, main_components
 from ovascope.models.files import load_model
 from ovascope.report.wording import AGREEMENT, comparison_table
@@ -39,7 +39,10 @@ class CompareTab(Part):
         self.kind.activated.connect(session.guard(self._list))
         self.entries = QListWidget(toolTip=tooltip("Tick two to four."))
         self.entries.setFixedHeight(92)
-        self.entries.setStyleSheet("QListWidget::item { min-height: 20px; margin: 0; padding: 0 }")
+        self.entries.setStyleSheet(
+            "QListWidget::item { min-height: 20px; margin: 0; padding: 0 }"
+            "QListWidget::indicator:unchecked { border: 1px solid #8a93a3; width: 11px; height: 11px }"
+        )
         self.start = self.button("Compare", "Show them side by side, with linked pan and zoom.", self._start)
         self.back = self.button("Back to one view", "End the comparison.", lambda: session.compare(None))
         self.pair = choice("Orange is where the first map is hotter, and purple where the second is.")
@@ -66,8 +69,10 @@ class CompareTab(Part):
     def _list(self) -> None:
         ticked = self._ticked()
         self.entries.clear()
-        models = {title: str(folder) for folder, title in self.session.listed_models().items()}
-        for title, value in ({name: name for name in all_extractors()} if self.kind.currentIndex() else models).items():
+        models = {title: location for location, title in self.session.listed_models().items()}
+        for title, value in (
+            {name: name for name in extractor_names()} if self.kind.currentIndex() else models
+        ).items():
             item = QListWidgetItem(title, self.entries)
             item.setData(Qt.ItemDataRole.UserRole, value)
             item.setCheckState(Qt.CheckState.Checked if value in ticked else Qt.CheckState.Unchecked)
@@ -170,6 +175,6 @@ class CompareTab(Part):
 def _cells(comparison: Comparison, first: int, second: int) -> Iterator[Cell]:
     for letter, result in zip(_LETTERS, comparison.results, strict=False):
         for heat in result.reading.heats[:1]:
-            yield Cell(f"{letter}: {result.model.manifest.title}", result.reading.patches, heat.values)
+            yield Cell(f"{letter}: {result.model.title}", result.reading.patches, heat.values)
     if difference := comparison.difference(first, second):
         yield Cell(f"{_LETTERS[first]} − {_LETTERS[second]}", *difference, signed=True)

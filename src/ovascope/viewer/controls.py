@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar, QWidget
 from ovascope.core.errors import OvascopeError, ScaleError, WeightsError
 from ovascope.core.progress import Countdown
 from ovascope.features import imported
-from ovascope.models.files import card, known_models, load_model
+from ovascope.models.files import known_models, load_model
 from ovascope.report.export import report_files, write_report
 from ovascope.slides import opening
 from ovascope.viewer.session import Session
@@ -64,7 +64,7 @@ class Controls(Part):
             signal.connect(self._show_state)
         self._show_slide()
         self._list_models()
-        if (last := session.setting("model")) and Path(last).is_dir():
+        if (last := session.setting("model")) in session.listed_models():
             session.guard(lambda: session.choose(load_model(last)))()
 
     def open_slide(self) -> None:
@@ -102,7 +102,7 @@ class Controls(Part):
         if session.result and (session.work.busy or not session.result.provisional):
             name = "Export provisional report…" if session.result.provisional else "Export report…"
             return name, "Save the report as PDF, HTML and JSON.", self.export_report
-        if session.model.manifest.features.imported:
+        if session.model.features.imported:
             return "Choose the feature file…", "This model takes another tool's features.", self._pick_features
         name = "Finish the analysis" if session.result else "Analyse"
         return name, "Find the tissue, read it patch by patch, and apply the model.", session.analyse
@@ -160,12 +160,12 @@ class Controls(Part):
         model = self.session.model
         self.models.clear()
         self.models.addItem("None chosen", None)
-        for folder, title in self.session.listed_models().items():
-            self.models.addItem(title, str(folder))
+        for location, title in self.session.listed_models().items():
+            self.models.addItem(title, location)
         self.models.addItem(_BROWSE, _BROWSE)
         if model:
-            self.models.setCurrentIndex(self.models.findData(str(model.folder)))
-            self.models.setToolTip(tooltip("\n".join(f"{key}: {value}" for key, value in card(model.manifest).items())))
+            self.models.setCurrentIndex(self.models.findData(model.location))
+            self.models.setToolTip(tooltip("\n".join(f"{key}: {value}" for key, value in model.card().items())))
         self._show_state()
 
     def _pick_model(self) -> None:
@@ -174,9 +174,9 @@ class Controls(Part):
             if picked == _BROWSE and not (picked := self.ask_folder("Choose a model's folder", "model_folder")):
                 return
             model = load_model(picked) if picked else None
-            recent = [str(model.folder)] * (model.folder not in known_models().values()) if model else []
+            recent = [model.location] * (model.location not in known_models().values()) if model else []
             recent = [*recent, *(name for name in session.setting("recent_models", []) if Path(name).is_dir())]
-            session.remember(model=model and str(model.folder), recent_models=list(dict.fromkeys(recent))[:8])
+            session.remember(model=model and model.location, recent_models=list(dict.fromkeys(recent))[:8])
             session.choose(model)
         finally:
             self._list_models()

@@ -16,7 +16,6 @@ from ovascope.annotations.regions import Region, findings, make_region
 from ovascope.core.errors import OvascopeError
 from ovascope.report.export import write_heatmap
 from ovascope.report.figures import hottest, patch_pictures
-from ovascope.report.wording import map_title
 from ovascope.slides.source import Pixels
 from ovascope.viewer.scene import Scene
 from ovascope.viewer.widgets import Part, Words, choice, pixmap, row, tooltip
@@ -98,7 +97,7 @@ class MapTab(Part):
             button.setVisible(self.session.work.busy)
         for widget in (self.stage, self.outline, self.export):
             widget.setEnabled(heat is not None)
-        titles = [map_title(result, n + 1) for n in range(len(result.reading.heats))] if result else []
+        titles = [one.title for one in result.reading.heats] if result else []
         if titles != [self.stage.itemText(n) for n in range(self.stage.count())]:
             self.stage.clear()
             self.stage.addItems(titles)

@@ -4,7 +4,7 @@ from qtpy.QtCore import QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent
 from qtpy.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 
-from ovascope.models.scheme import Stage
+from ovascope.models.decision import Stage
 from ovascope.report import wording
 from ovascope.viewer.session import Session
 from ovascope.viewer.widgets import NOTE_STYLE, Part, Words, tooltip
@@ -24,6 +24,7 @@ class StageBars(QWidget):
     def set_stage(self, stage: Stage | None) -> None:
         self._threshold = stage.threshold if stage else None
         self._shares = list(stage.probabilities.items())[: None if self._threshold is None else 1] if stage else []
+        self.setToolTip(tooltip("At or beyond the mark, the stage decides for this class." if self._threshold else ""))
         self.setFixedHeight(_LINE * len(self._shares))
         self.update()
 
@@ -46,8 +47,7 @@ class ResultTab(Part):
         super().__init__(session)
         self.headline = Words(style="font-size: 15px; font-weight: bold")
         self.notes = Words(style=NOTE_STYLE)
-        self.stages = [(Words(), StageBars()) for _ in range(2)]
-        self.stages[0][1].setToolTip(tooltip("The mark is the threshold: at or beyond it, this class is the call."))
+        self.stages = [(Words(), StageBars()) for _ in range(3)]
         self.agreement = Words()
         self.diagnosis = QLineEdit(placeholderText="Your diagnosis, for the report")
         self.comment = QPlainTextEdit(placeholderText="Your comment", tabChangesFocus=True)
@@ -65,15 +65,15 @@ class ResultTab(Part):
     def _show_result(self) -> None:
         result = self.session.result
         self.headline.tell(wording.headline(result) if result else "No result yet")
-        self.notes.tell("\n".join(filter(None, [result.reason, *result.notes])) if result else "")
-        stages = result.reading.decision.stages if result else ()
+        self.notes.tell("\n".join(wording.warnings(result)) if result else "")
+        stages = result.reading.decision.shown_stages if result else ()
         for number, (words, bars) in enumerate(self.stages):
             stage = stages[number] if number < len(stages) else None
             words.tell(
                 f"{wording.stage_title(result, stage)}: {wording.stage_sentence(stage)}" if result and stage else ""
             )
             bars.set_stage(stage)
-        rows = [row for row in self.session.alignment if row.stage == 1]
+        rows = wording.map_rows(self.session.alignment, next(iter(result.reading.heats), None) if result else None)
         self.agreement.tell(wording.alignment_sentence(wording.leading(rows)) if rows else "")
 
     def _show_remarks(self) -> None:

@@ -165,17 +165,17 @@ class Session(QObject):
         self.model_changed.emit()
         self._show_if_cached()
 
-    def listed_models(self) -> dict[Path, str]:
-        """Each model's folder and title: the installed ones, then those used lately."""
-        folders = [*known_models().values(), *map(Path, self.setting("recent_models", []))]
+    def listed_models(self) -> dict[str, str]:
+        """Each model's location and title: the installed ones, then those used lately."""
         titles = {}
-        for folder in [*folders, *([self.model.folder] if self.model else [])]:
+        current = [self.model.location] if self.model else []
+        for location in [*known_models().values(), *self.setting("recent_models", []), *current]:
             try:
-                titles[folder] = load_model(folder).manifest.title
+                titles[location] = load_model(location).title
             except OvascopeError:  # listed all the same, so that choosing it tells what is wrong
-                titles[folder] = f"{folder.name} (cannot be read)"
+                titles[location] = f"{Path(location).name} (cannot be read)"
         alike = Counter(titles.values())
-        return {f: title if alike[title] == 1 else f"{title} in {f.parent}" for f, title in titles.items()}
+        return {at: title if alike[title] == 1 else f"{title} in {Path(at).parent}" for at, title in titles.items()}
 
     @property
     def alignment(self) -> list[Alignment]:
@@ -202,7 +202,7 @@ class Session(QObject):
 
         def peek(slide: Slide, model: Model) -> Job[Result | None]:
             try:
-                cached = yield from is_cached(slide, model.manifest.features)
+                cached = yield from is_cached(slide, model.features)
             except OvascopeError:  # told if the user asks for an analysis
                 return None
             return (yield from analysing(slide, model, annotations, self.device)) if cached else None

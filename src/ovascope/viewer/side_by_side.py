@@ -102,10 +102,11 @@ class SideBySide:
 
     def _restyle(self) -> None:
         for cell, layer in zip(self._cells, self.maps, strict=False):
-            layer.opacity, layer.visible = self.scene.opacity, self.scene.map_visible
+            # Stain showing through would pass for a difference.
+            layer.opacity, layer.visible = 1 if cell.signed else self.scene.opacity, self.scene.map_visible
             if cell.values.ndim == 1:
                 layer.colorbar.update(
-                    {"visible": cell.signed or layer is self.maps[0], "size": (12, 70), "font_size": 7}
+                    {"box": True, "visible": cell.signed or layer is self.maps[0], "size": (12, 70), "font_size": 7}
                 )
                 if not cell.signed:
                     layer.colormap = self.scene.colours

@@ -132,7 +132,7 @@ class WorklistTab(Part):
 
     def _start(self, out: Path | None) -> None:
         session, count = self.session, len(self.entries)
-        request = Request(session.require_model().folder, out, weights=session.weights, for_worklist=True)
+        request = Request(session.require_model().location, out, weights=session.weights, for_worklist=True)
         self._problems = {}
 
         def done(outcomes: list[Any]) -> None:

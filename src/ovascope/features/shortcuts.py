@@ -1,0 +1,78 @@
+"""A quicker copy of a network, with the same features to within rounding."""
+
+import copy
+import itertools
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def quick_dtype(device: torch.device) -> torch.dtype:
+    """Half precision wherever the hardware has it. An emulated one is slower than single."""
+    if device.type != "cpu":
+        return torch.float16
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return torch.bfloat16 if native else torch.float32
+
+
+def quick_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """To be run under autocast. Matrices are stored in `dtype`; norms and the residual stream stay single."""
+    shared = {id(parameter): nn.Parameter(parameter.data, False) for parameter in network.parameters()}
+    quick = copy.deepcopy(network, shared)
+    for module in list(quick.modules()):
+        _fold_batch_norms(module)
+        _shorten_last_block(module)
+    for name, module in list(quick.named_modules()):
+        if isinstance(module, nn.Conv2d) and dtype == torch.bfloat16:  # eight bits are too few for pixels
+            quick.set_submodule(name, _Single(module))
+        elif isinstance(module, nn.Linear | nn.Conv2d):
+            module.to(dtype)
+    return quick.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _fold_batch_norms(module: nn.Module) -> None:
+    """In ResNets and the CTransPath stem, a norm that follows a convolution becomes part of it."""
+    if type(module).__name__ in ("Sequential", "ResNet", "BasicBlock", "Bottleneck"):
+        children = list(module.named_children())
+        for (name, layer), (norm_name, norm) in itertools.pairwise(children):
+            if type(layer) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(module, name, nn.utils.fuse_conv_bn_eval(layer, norm))
+                setattr(module, norm_name, nn.Identity())
+
+
+def _shorten_last_block(module: nn.Module) -> None:
+    from timm.models.vision_transformer import Block, VisionTransformer
+
+    if type(module) is VisionTransformer and module.global_pool == "token" and type(module.blocks[-1]) is Block:
+        module.blocks[-1] = _ClassTokenOnly(module.blocks[-1])
+
+
+class _ClassTokenOnly(nn.Module):
+    """A transformer block for the first token alone, since nothing reads the others after it."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: Tensor, **_: object) -> Tensor:
+        block: Any = self.block
+        attention = block.attn
+        qkv = attention.qkv(block.norm1(tokens)).unflatten(2, (3, attention.num_heads, -1))
+        query, key, value = qkv.permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(attention.q_norm(query[:, :, :1]), attention.k_norm(key), value)
+        first = tokens[:, :1] + block.ls1(attention.proj(attention.norm(mixed.transpose(1, 2).flatten(2))))
+        return first + block.ls2(block.mlp(block.norm2(first)))
+
+
+class _Single(nn.Module):
+    """A layer that stays in single precision under autocast."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, values: Tensor) -> Tensor:
+        with torch.autocast(values.device.type, enabled=False):
+            return self.layer(values)

@@ -1,0 +1,118 @@
+"""A cascade or flat model. Its networks, and torch, load on first use."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.core.digests import digest_of
+from ovascope.core.progress import Job, Progress
+from ovascope.features.bag import Bag
+from ovascope.features.similarity import distance_to
+from ovascope.models.decision import NO_CARCINOMA, Decision
+from ovascope.models.manifest import Manifest
+from ovascope.models.model import Map, Model, Prediction
+from ovascope.models.scheme import GATE
+
+if TYPE_CHECKING:
+    from ovascope.models.ensemble import Ensemble
+
+
+@dataclass(frozen=True)
+class TrainingSlides:
+    """Which fold held out each training slide. Salted, so that it does not list the slides."""
+
+    salt: str = ""
+    folds: dict[str, int] = field(default_factory=dict)
+
+    def key(self, identity: str) -> str:
+        return digest_of(self.salt, identity)
+
+
+class TrainedModel(Model):
+    def __init__(self, folder: Path, manifest: Manifest, slides: TrainingSlides) -> None:
+        self.folder, self.manifest, self._slides = folder, manifest, slides
+        self.name, self.location, self.digest = manifest.name, str(folder), digest_of(manifest.model_dump(mode="json"))
+        self.features, self.also_takes, self.synthetic = (
+            manifest.features,
+            manifest.imported_features,
+            manifest.synthetic,
+        )
+        self.preface = "Synthetic example" if self.synthetic else "Call" if manifest.gate else "If this is carcinoma"
+
+    def card(self) -> dict[str, str]:
+        manifest, features = self.manifest, self.features
+        counts = zip(manifest.scheme.classes, manifest.performance.confusion, strict=True)
+        weights = f"weights {features.weights_sha256[:12]}" if features.weights_sha256 else f"from {features.made_by}"
+        facts = {
+            "Classes (slides)": ", ".join(f"{name} ({sum(row)})" for name, row in counts),
+            "Extractor": f"{features.extractor}, {weights}",
+            "Aggregator": f"{manifest.aggregator}, {manifest.scheme.strategy}, {len(manifest.thresholds)} fold(s)",
+            "Measured": manifest.performance.sentence(),
+            "Carcinoma gate": manifest.gate.sentence()
+            if manifest.gate
+            else "None: it takes every slide for carcinoma.",
+            "Licence": manifest.licence,
+        }
+        warning = "Trained on drawn slides, not tissue. It gives no subtype for any other slide."
+        return {"Synthetic": warning, **facts} if self.synthetic else facts
+
+    def to_json(self) -> dict[str, Any]:
+        return self.manifest.model_dump(mode="json", exclude={"format", "format_version"})
+
+    @cached_property
+    def _ensemble(self) -> "Ensemble":
+        from ovascope.models.ensemble import Ensemble
+
+        return Ensemble(self.folder, self.manifest)
+
+    def prepare(self, weights: Path | None = None) -> Job[None]:
+        yield Progress(f"Loading {self.name}")
+        _ = self._ensemble
+
+    def _predict(self, bag: Bag) -> Prediction:
+        manifest, features = self.manifest, bag.features.astype(np.float32)
+        own = self._slides.folds.get(self._slides.key(bag.identity))
+        folds = list(range(len(manifest.thresholds))) if own is None else [own]
+        outputs = manifest.scheme.outputs
+        logits, scores = zip(
+            *(self._ensemble.explain(features, f"stage{n + 1}", folds) for n in range(len(outputs))), strict=True
+        )
+        decision = manifest.scheme.decide(logits, [manifest.thresholds[n] for n in folds], manifest.calibrations)
+        kind = "response" if manifest.aggregator in ("mean", "max") else "attention"
+        maps = [
+            Map(stage.number, f"{stage.title} {kind}", stage.target, columns[:, names.index(stage.target)])
+            for stage, names, columns in zip(decision.stages, outputs, scores, strict=True)
+        ]
+        notes = (
+            []
+            if own is None
+            else ["The model was trained with this slide, so only the fold that never saw it was asked."]
+        )
+        return Prediction(self._judge_familiarity(self._ask_gate(decision, features, folds), features), maps, notes)
+
+    def _ask_gate(self, decision: Decision, features: NDArray, folds: list[int]) -> Decision:
+        if not (gate := self.manifest.gate):
+            return decision
+        logits, _ = self._ensemble.explain(features, "gate", folds)
+        verdict = GATE.decide([logits], [gate.thresholds[n] for n in folds], [gate.calibration])
+        stage = replace(verdict.stages[0], title="Gate", number=0)
+        if stage.outcome == stage.target:
+            return replace(decision, gate=stage, doubts=[*verdict.doubts, *decision.doubts])
+        return Decision(None, reason=NO_CARCINOMA, gate=stage, doubts=verdict.doubts)
+
+    def _judge_familiarity(self, decision: Decision, features: NDArray) -> Decision:
+        limits, centroids = self.manifest.familiarity, self._ensemble.centroids
+        distance = distance_to(centroids, features)
+        far = f"it lies {distance / limits.usual:.1f} times as far from the training slides as they do from one another"
+        if distance >= limits.refused_from:
+            reason = (
+                f"This slide is unlike any that the model knows: {far}. "
+                "Check the organ, the stain, the scale and the focus."
+            )
+            return replace(decision, call=None, reason=reason, doubts=(), distance=distance)
+        doubts = [*decision.doubts, f"Unfamiliar slide: {far}."] if distance >= limits.flagged_from else decision.doubts
+        return replace(decision, doubts=doubts, distance=distance)

@@ -1,0 +1,141 @@
+"""Tables 1 and 3 to 6 of the paper, and the out-of-fold predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.models.scheme import softmax
+from ovascope.study.cohort import Cohort
+from ovascope.study.crossval import Trial
+from ovascope.study.statistics import Rows, best_against_rest, per_class, sd, variance_shares
+from ovascope.training.scores import auroc, balanced_accuracy, bootstrap, confusion
+
+
+def _identity(trial: Trial) -> dict[str, Any]:
+    return {"extractor": trial.extractor, "aggregator": trial.aggregator, "strategy": trial.strategy}
+
+
+def leading(trials: Sequence[Trial]) -> list[Trial]:
+    """The cascades, which the paper's comparisons are about; in a study without any, the flat models."""
+    return [trial for trial in trials if trial.strategy == "cascade"] or list(trials)
+
+
+def best(trials: Sequence[Trial]) -> Trial:
+    return max(leading(trials), key=lambda trial: trial.performance.balanced_accuracy)
+
+
+def fold_scores(trial: Trial, stage: int) -> dict[str, NDArray]:
+    folds = trial.held_out(stage)
+    matrices = [confusion(truth, logits.argmax(axis=1), logits.shape[1]) for truth, logits in folds]
+    return {
+        "auroc": np.array([auroc(truth, np.log(softmax(logits).clip(1e-300))) for truth, logits in folds]),
+        "balanced_accuracy": np.array([balanced_accuracy(matrix) for matrix in matrices]),
+        "first_recall": np.array([matrix[0, 0] / matrix[0].sum() for matrix in matrices]),
+    }
+
+
+def _mean_and_sd(scores: dict[str, NDArray], prefix: str = "") -> dict[str, Any]:
+    return {
+        f"{prefix}{name}{ending}": measure(values)
+        for name, values in scores.items()
+        for ending, measure in (("", np.mean), ("_sd", sd))
+    }
+
+
+def cohort_table(cohort: Cohort) -> Rows:
+    bags, cases = next(iter(cohort.bags.values())), cohort.roster.cases
+    groups = {name: [case for case in cases if case.label == name] for name in cohort.roster.classes}
+    rows = []
+    for name, group in [*groups.items(), ("total", cases)]:
+        sizes = [bags[case].patches for case in group]
+        patches = {
+            "min": min(sizes),
+            "max": max(sizes),
+            "median": np.median(sizes),
+            "mean": np.mean(sizes),
+            "sd": sd(sizes),
+        }
+        row = {"class": name, "slides": len(group), "share": len(group) / len(cases)}
+        rows.append(row | {f"patches_{key}": value for key, value in patches.items()})
+    return rows
+
+
+def stage_table(trials: Sequence[Trial]) -> Rows:
+    rows = []
+    for trial in leading(trials):
+        rows.append(_identity(trial))
+        for stage in range(1, len(trial.fits) + 1):
+            scores = fold_scores(trial, stage)
+            del scores["first_recall"]
+            rows[-1] |= _mean_and_sd(scores, f"stage{stage}_")
+    return rows
+
+
+def tests_table(trials: Sequence[Trial]) -> Rows:
+    """On the last stage's balanced accuracy, for each extractor."""
+    rows = []
+    for extractor in dict.fromkeys(trial.extractor for trial in trials):
+        group = [trial for trial in leading(trials) if trial.extractor == extractor]
+        stage = len(group[0].fits)
+        scores: dict[str, NDArray] = {t.aggregator: fold_scores(t, stage)["balanced_accuracy"] for t in group}
+        rows += [{"extractor": extractor, "stage": stage} | row for row in best_against_rest(scores)]
+    return rows
+
+
+def strategy_table(trials: Sequence[Trial]) -> Rows:
+    flats = {(trial.extractor, trial.aggregator): trial for trial in trials if trial.strategy == "flat"}
+    rows = []
+    for trial in trials:
+        first, (low, high) = trial.confusion()[0], trial.performance.interval
+        row = _identity(trial) | {"balanced_accuracy": trial.performance.balanced_accuracy}
+        row |= {"balanced_accuracy_low": low, "balanced_accuracy_high": high}
+        row |= {"first_recall": first[0] / first.sum(), "first_missed": int(first[1:].sum())}
+        if trial.strategy == "cascade" and (flat := flats.get((trial.extractor, trial.aggregator))):
+            row |= _recall_gain(trial, flat)
+        rows.append(row)
+    return rows
+
+
+def _recall_gain(cascade: Trial, flat: Trial) -> dict[str, float]:
+    first = np.flatnonzero(cascade.truth == 0)
+    gains = (cascade.calls[first] == 0).astype(int) - (flat.calls[first] == 0)
+    groups = [cascade.cohort.roster.cases[number].group for number in first]
+    low, high = bootstrap(lambda cases: gains[cases].mean(), cascade.truth[first], groups, cascade.settings.seed)
+    return {"recall_gain": gains.mean(), "recall_gain_low": low, "recall_gain_high": high}
+
+
+def class_table(trials: Sequence[Trial]) -> Rows:
+    trial = best(trials)
+    return [_identity(trial) | row for row in per_class(trial.truth, trial.calls, trial.scheme.classes)]
+
+
+def variance_table(trials: Sequence[Trial]) -> Rows:
+    return variance_shares(
+        [
+            _identity(trial) | {"fold": fold, "score": balanced_accuracy(trial.confusion(split.test))}
+            for trial in leading(trials)
+            for fold, split in enumerate(trial.cohort.splits)
+        ]
+    )
+
+
+def sensitivity_table(trials: Sequence[Trial]) -> Rows:
+    return [
+        _identity(trial)
+        | {"gamma": trial.settings.gamma, "weight_exponent": trial.settings.weight_exponent}
+        | _mean_and_sd(fold_scores(trial, 1), "stage1_")
+        for trial in trials
+    ]
+
+
+def predictions_table(trials: Sequence[Trial]) -> Rows:
+    return [
+        {"slide": case.name, "label": case.label, "fold": trial.cohort.folds[case]}
+        | _identity(trial)
+        | {"call": decision.call, "doubts": " ".join(decision.doubts), "threshold": decision.stages[0].threshold}
+        | {f"p_{name}": share for name, share in decision.probabilities.items()}
+        for trial in trials
+        for case, decision in zip(trial.cohort.roster.cases, trial.decisions, strict=True)
+    ]

@@ -1,0 +1,152 @@
+"""The study's report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ovascope.core.version import __version__
+from ovascope.report.blocks import Block, Pictures, Table, Text
+from ovascope.study import charts
+from ovascope.study.crossval import Trial
+from ovascope.study.spatial import Spatial
+from ovascope.study.statistics import Rows
+from ovascope.study.tables import best, leading
+
+PROTOCOLS = {
+    "nested": "Protocol nested: each fold's epoch and threshold were picked on an inner split of its training slides.",
+    "paper": (
+        "Protocol paper: the epoch and the threshold were picked on the "
+        "very fold that is scored, so every figure is optimistic."
+    ),
+}
+_HEADINGS = {"auroc": "AUROC", "naar": "NAAR", "gflops": "GFLOPs", "f1": "F1", "p": "p", "w": "W", "cohens": "Cohen's"}
+_HEADINGS |= {
+    "holm": "(Holm)",
+    "chi2": "χ²",
+    "stage1": "Stage 1",
+    "stage2": "Stage 2",
+    "sd": "SD",
+    "first": "First-class",
+}
+_HEADINGS |= {f"amr{share}": f"AMR {share}%" for share in (10, 25, 50)}
+
+
+def summary(trials: Sequence[Trial], tables: Mapping[str, Rows]) -> list[str]:
+    top = best(trials)
+    lines = [
+        f"Best of {len(leading(trials))}: {top.extractor} with {top.aggregator}, "
+        f"{top.strategy}. {top.performance.sentence()}"
+    ]
+    if len(leading(trials)) > 1:
+        lines[0] += " It was picked on these same folds, which flatters it a little."
+    shares = {row["source"]: row["share"] for row in tables["variance"]}
+    if parts := [f"the {name} explains {shares[name]:.0%}" for name in ("extractor", "aggregator") if name in shares]:
+        lines.append(f"Of the variance in balanced accuracy, {' and '.join(parts)}.")
+    if gains := [row["recall_gain"] for row in tables["table5_strategies"] if "recall_gain" in row]:
+        lines.append(
+            f"Against a flat model, the cascade changes {top.scheme.classes[0]} recall by {min(gains):+.3f} to "
+            f"{max(gains):+.3f}; it gains in {sum(gain > 0 for gain in gains)} of {len(gains)} pairs."
+        )
+    return lines
+
+
+def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spatial | None) -> list[Block]:
+    top, cohort = best(trials), trials[0].cohort
+    recipe, twins = cohort.recipe, [t for t in trials if (t.extractor, t.aggregator) == (top.extractor, top.aggregator)]
+    warnings = ["The slides are synthetic."] * cohort.synthetic + [f"Left out: {why}" for why in cohort.left_out]
+    warnings += [
+        f"{len(cohort.roster.normals)} tumour-free slides trained the models' gates, and are in no table."
+    ] * bool(cohort.roster.normals)
+
+    def section(name: str, title: str, words: str) -> list[Block]:
+        rows = tables.get(name)
+        body: Block = _table(rows) if rows else Text("Not computed: the study has too little to compare.")
+        return [] if rows is None else [Text(title, "heading"), Text(words, "small"), body]
+
+    blocks: list[Block] = [
+        Text("Ovascope study", "title"),
+        Text(
+            f"{len(cohort.roster.cases)} slides, {len(trials)} configurations, "
+            f"{recipe.folds} folds. First class: {top.scheme.classes[0]}."
+        ),
+        Text(PROTOCOLS[recipe.protocol], "note" if recipe.protocol == "paper" else "body"),
+        *(Text(warning, "note") for warning in warnings),
+        Text("In short", "heading"),
+        *map(Text, summary(trials, tables)),
+        Pictures([charts.aggregators_by_extractor(trials)], 1),
+        *section("table1_cohort", "Table 1. The cohort", "Patches are counted after Region and Ignore annotations."),
+        *section(
+            "table2_complexity",
+            "Table 2. What each aggregator costs",
+            "One pass over 7,864 patches of 1,024 features, for 4 classes, measured on this machine.",
+        ),
+        *section(
+            "table3_stages",
+            "Table 3. Each stage by itself",
+            "Mean ± SD over the folds. With more than two classes, AUROC is the mean of each against the rest.",
+        ),
+        Pictures(
+            [charts.roc_curves(trials, extractor) for extractor in recipe.extractors],
+            min(3, max(2, len(recipe.extractors))),
+        ),
+        *section(
+            "table4_tests",
+            "Table 4. The best aggregator against each other",
+            "On the stage's balanced accuracy by fold: one-sided Wilcoxon "
+            "with Holm's correction, paired Cohen's d, and "
+            f"Friedman across all aggregators. With {recipe.folds} folds, "
+            f"no uncorrected p can be under {0.5**recipe.folds:.3f}.",
+        ),
+        *section(
+            "table5_strategies",
+            "Table 5. Cascade and flat",
+            "Out of fold. Brackets hold 95% bootstrap intervals. "
+            "The gain is the cascade's first-class recall less the flat model's.",
+        ),
+        *section("table6_classes", "Table 6. The best configuration, by class", "Out of fold."),
+        Pictures([charts.confusion_matrix(trial) for trial in twins], 2),
+        *section(
+            "variance", "Where the variance comes from", "Shares of the sum of squares of balanced accuracy by fold."
+        ),
+        *section(
+            "table7a_alignment",
+            "Table 7a. Stage 1 maps against the annotations",
+            "Out of fold. A deviation is the distance from chance: |NAAR − 1| or |AMR − baseline|.",
+        ),
+        *section(
+            "table7b_alignment_tests",
+            "Table 7b. Extractors' maps compared",
+            "Two-sided paired Wilcoxon on |NAAR − 1|, over the slides that every extractor could score.",
+        ),
+    ]
+    if spatial:
+        blocks.append(Pictures(charts.maps_beside_annotations(spatial), len(spatial.scored) + 1))
+    blocks += section("sensitivity", "Focal gamma and class-weight exponent", "Stage 1; mean ± SD over the folds.")
+    facts = {
+        name: f"weights {spec.weights_sha256 or 'unknown'}; {spec.tiling}; made by {spec.made_by}"
+        for name, spec in cohort.specs.items()
+    }
+    facts["Training"] = ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in recipe.training)
+    facts["Software"] = f"Ovascope {__version__}"
+    blocks += [Text("What made this report", "heading"), Table([list(pair) for pair in facts.items()], header=False)]
+    return [*blocks, *(Text(note, "small") for note in cohort.roster.notes)]
+
+
+def _table(rows: Rows) -> Table:
+    """A figure's SD or interval goes in its own cell."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    columns = [key for key in keys if not (key.endswith(("_sd", "_low", "_high")) and key.rsplit("_", 1)[0] in keys)]
+
+    def words(row: dict[str, Any], key: str) -> str:
+        if f"{key}_low" in row:
+            return f"{_shown(row[key])} [{_shown(row[f'{key}_low'])}, {_shown(row[f'{key}_high'])}]"
+        return f"{_shown(row[key])} ± {_shown(row[f'{key}_sd'])}" if f"{key}_sd" in row else _shown(row.get(key))
+
+    headings = [" ".join(_HEADINGS.get(word, word) for word in key.split("_")) for key in columns]
+    headings = [text if text.split()[0] == "p" else text[0].upper() + text[1:] for text in headings]
+    return Table([headings, *([words(row, key) for key in columns] for row in rows)])
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3f}"
+    return "–" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
