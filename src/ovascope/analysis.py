@@ -187,9 +187,12 @@ class _Previews:
         bag = Bag(draft.features, draft.patches, draft.spec, finish(slide.digest()), synthetic=slide.synthetic)
         partial = Partial(draft.done.copy(), even_sample(draft.patches, draft.done))
         result = result_of(slide, self._model, bag, self._annotations, partial)
-        spent = time.monotonic() - start if self._due else 0  # the first one also loads the model
-        self._due = time.monotonic() + max(1.0, 20 * spent)
+        spent = time.monotonic() - start
+        self._due = time.monotonic() + self._pause(spent)
         return replace(progress, news=result)
+
+    def _pause(self, spent: float) -> float:
+        return max(1.0, 20 * spent)
 
 
 def _imported(slide: Slide, path: Path) -> Job[Bag]:

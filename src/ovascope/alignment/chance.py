@@ -35,6 +35,6 @@ def p_value(patches: Patches, heat: NDArray, covered: NDArray, seed: int = 0) ->
     if len(places) < _FEWEST_PLACES or places[0] != 0:
         return None
     places = np.concatenate([[0], np.random.default_rng(seed).permutation(places[1:])[:_MOVES]])
-    # Less of the annotation on tissue makes a noisier mean; this scaling puts all places on a level.
-    contrast = np.abs(excess[places]) / np.sqrt(area[places] * (len(heat) - area[places]))
-    return float(np.mean(contrast >= contrast[0] - 1e-12))
+    # Mean heat inside less mean heat outside, which stays comparable as the area on tissue changes.
+    contrast = np.abs(excess[places]) / (area[places] * (len(heat) - area[places]))
+    return float(np.mean(contrast >= contrast[0] * (1 - 1e-9) - 1e-15))

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import contourpy
 import numpy as np
-import pyvips
 import shapely
 
 from ovascope.annotations.regions import UNCLASSIFIED, Region, areas_of, make_region
-from ovascope.slides.flat_source import as_rgb, stream
+from ovascope.slides.flat_source import FlatSource
 from ovascope.slides.slide import Slide
 
 # By which of red (1), green (2) and blue (4) are lit.
@@ -22,7 +21,8 @@ _COLOURS = "a mask is red for tumour, green for stroma, blue for necrosis or whi
 
 def parse_mask(path: Path, slide: Slide | None) -> Iterator[Region]:
     """Without a slide, the mask is taken to be as large as the slide."""
-    image = as_rgb(stream(path), 0)
+    source = FlatSource(path, ground=0)
+    image = source.levels[0]
     width, height = (slide.width, slide.height) if slide else (image.width, image.height)
     if image.width * image.height > _MOST_MASK_PIXELS:
         raise ValueError(f"the limit for a mask is {_MOST_MASK_PIXELS / 1e9:g} gigapixels")
@@ -30,11 +30,8 @@ def parse_mask(path: Path, slide: Slide | None) -> Iterator[Region]:
         raise ValueError("its proportions are not the slide's, so it probably belongs to another slide")
     step = math.ceil(math.sqrt(image.width * image.height / _MOST_CELLS))
     # The middle pixel of each cell stands for it; averaging would make colours that mean nothing.
-    padded = image.embed(-(step // 2), -(step // 2), image.width + step - 1, image.height + step - 1, extend="copy")
-    try:
-        pixels = padded.subsample(step, step).numpy().reshape(-1, -(-image.width // step), 3)
-    except pyvips.Error as error:
-        raise ValueError("it is damaged") from error
+    ys, xs = ((np.arange(0, side, step) + step // 2).clip(max=side - 1) for side in (image.height, image.width))
+    pixels = np.concatenate([source.read(0, 0, y, image.width, 1)[:, xs] for y in ys.tolist()])
     code = (pixels > 127).astype(np.uint8) @ np.array([1, 2, 4], np.uint8)
     unclear = ((pixels > 60) & (pixels < 195)).any(axis=2) | ~np.isin(code, [0, *_CLASSES])
     white_ground = (code == 7).any() and np.isin(code, [1, 2, 4]).any() and (code == 7).mean() > 0.01

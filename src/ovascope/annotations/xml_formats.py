@@ -48,17 +48,9 @@ def _colour(text: str | None) -> Colour | None:
 
 
 def _cut_out(regions: list[Region], holes: list[Shape]) -> list[Region]:
-    """Subtract each hole from the outlines that it overlaps. An outline within a hole is an island, and stays."""
+    """Subtract each hole from the outlines that it overlaps."""
     tree = shapely.STRtree(holes)
-    return [
-        replace(
-            r,
-            shape=with_holes(
-                r.shape, (holes[n] for n in tree.query(r.shape, "intersects") if not holes[n].covers(r.shape))
-            ),
-        )
-        for r in regions
-    ]
+    return [replace(r, shape=with_holes(r.shape, (holes[n] for n in tree.query(r.shape)))) for r in regions]
 
 
 def _asap(root: Element, left_out: Counter[str]) -> list[Region]:

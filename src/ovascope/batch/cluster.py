@@ -6,6 +6,7 @@ from typing import Any
 
 import distributed
 from dask.system import CPU_COUNT
+from distributed.comm import inproc
 from distributed.system import MEMORY_LIMIT
 
 from ovascope.features.devices import choose_device
@@ -31,6 +32,8 @@ def local_cluster(device: str, wanted: int | None, jobs: int, one_core_each: boo
     """One worker lives in this process. Several talk over loopback, with keys made for this run alone."""
     environments = worker_environments(device, wanted, jobs, one_core_each)
     alone = len(environments) == 1
+    # To name its in-process addresses, Dask would otherwise aim a socket at a public DNS server.
+    inproc.global_manager._ip = "127.0.0.1"
     # Without keys, any other user of the machine could have the workers run code.
     security = None if alone else distributed.Security.temporary()
     link = {"protocol": "inproc"} if alone else {"protocol": "tls", "host": "127.0.0.1", "security": security}

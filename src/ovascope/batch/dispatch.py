@@ -18,6 +18,8 @@ from ovascope.core.progress import Job, Progress, finish
 
 T = TypeVar("T")
 _REPORT_EVERY_SECONDS = 0.25
+# Dask would put its own thread and allocator settings into this process's environment, for good.
+_SETTINGS = {"logging.distributed": "critical", "distributed.nanny.pre-spawn-environ": {}}
 _one_at_a_time = threading.Lock()
 
 
@@ -45,7 +47,7 @@ def dispatch(
 def _client(pool: Pool, jobs: int, one_core_each: bool) -> Iterator[distributed.Client]:
     with ExitStack() as stack:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures come back as messages
-        stack.enter_context(dask.config.set({"logging.distributed": "critical"}))
+        stack.enter_context(dask.config.set(_SETTINGS))
         where = pool.scheduler or stack.enter_context(local_cluster(pool.device, pool.workers, jobs, one_core_each))
         try:
             client = stack.enter_context(distributed.Client(where, set_as_default=False, timeout=20))

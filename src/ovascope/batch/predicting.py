@@ -11,7 +11,9 @@ from ovascope.batch.calls import record_call
 from ovascope.batch.pool import Failure, Pool
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job
+from ovascope.features.extractors import get_extractor
 from ovascope.features.imported import find_features
+from ovascope.features.weights import find_weights
 from ovascope.models.files import load_model
 from ovascope.report.export import report_files, write_report
 from ovascope.report.summary import failure_row, summary_file, summary_row, write_summary
@@ -44,6 +46,9 @@ def predict_slides(slides: Sequence[Path], request: Request, pool: Pool) -> Job[
             )
     assert request.out is not None
     summary_file(request.out)
+    spec = load_model(request.model).features
+    if not (spec.imported or request.features or pool.scheduler):  # here, where a download can show its progress
+        yield from find_weights(get_extractor(spec.extractor), request.weights, spec.weights_sha256)
     outcomes = yield from pool.run("Analysing slides", [partial(predict_one, s, request, pool.device) for s in slides])
     tabulate(request.out, slides, outcomes)
     return outcomes

@@ -33,7 +33,9 @@ def run(job: Job[T]) -> T:
             nonlocal logged
             left, share = countdown.text(progress), progress.done / (progress.total or 1)
             display.update(task, description=progress.step, completed=share, total=1, left=left)
-            if not live and time.monotonic() - logged > _LOG_EVERY_SECONDS:
+            if progress.announce:
+                tell([progress.step])
+            elif not live and time.monotonic() - logged > _LOG_EVERY_SECONDS:
                 logged = time.monotonic()
                 tell([f"{progress.step}: {share:.0%} {left}"])
 

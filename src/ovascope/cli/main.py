@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ovascope.cli import cohorts, outlines, slides, viewing
+from ovascope.cli import cohorts, doctor, outlines, slides, upkeep, viewing
 from ovascope.core.errors import explain
 from ovascope.core.version import __version__
 
@@ -20,6 +20,9 @@ for command in (
     cohorts.study,
     outlines.align,
     outlines.annotations,
+    upkeep.models,
+    doctor.doctor,
+    upkeep.cache,
 ):
     app.command()(command)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ovascope.core.cache import trim
 from ovascope.core.digests import digest_of
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic
@@ -69,4 +70,5 @@ class Draft:
         bag = Bag(self.features, self.patches, self.spec, slide_digest, unreadable, slide.synthetic).only(self.done)
         write_bag(self.path, bag, slide)
         shutil.rmtree(self._pieces, ignore_errors=True)
+        trim(keep=self.path)
         return bag

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ovascope.core.cache import mark_used
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag
@@ -50,7 +51,8 @@ def extract(
     for spec, path in paths.items():
         if (bag := cached_bag(path)) and not _readable_after_all(slide, bag):
             bags[spec] = bag
-        else:
+            mark_used(path)
+        elif bag or (path.exists() and not cached_bag(path)):  # another process may just have finished it
             path.unlink(missing_ok=True)
     for rule in dict.fromkeys(spec.tissue for spec in specs if spec not in bags):
         assert rule is not None
@@ -114,8 +116,8 @@ def _fill(
                     "Extracting features",
                     min(int(d.done.sum()) for d in drafts),
                     len(patches),
-                    True,
-                    drafts if watcher else None,
+                    main=True,
+                    news=drafts if watcher else None,
                 )
     except BaseException:  # Cancel and Ctrl-C too
         _save(drafts)

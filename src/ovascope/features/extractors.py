@@ -244,7 +244,7 @@ def find_extractor(name: str) -> Extractor | None:
         row = _read(Path(name))
         write_bytes(_own_folder() / f"{row.name}.toml", Path(name).read_bytes())
         return row
-    if built_in := [row for row in _ROWS if name.casefold() in (row.name, row.repository.casefold())]:
+    if built_in := [row for row in EXTRACTORS.values() if name.casefold() in (row.name, row.repository.casefold())]:
         return built_in[0]
     return _read(_own_folder() / f"{name}.toml") if name in extractor_names() else None
 

@@ -1,6 +1,8 @@
 """What made a set of features. A model takes only features of its own spec."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from ovascope.core.records import Record
 from ovascope.slides.tiling import PATCH_PX, TARGET_MPP
@@ -18,6 +20,13 @@ class FeatureSpec(Record):
     tiling: str = OUR_TILING
     tissue: TissueRule | None = None
     made_by: str = OURS
+
+    @model_validator(mode="after")
+    def _plain_name(self) -> Self:
+        """A colleague's model must not be able to point at a file, and our own features have a tissue rule."""
+        if self.extractor.lower().endswith(".toml") or (self.weights_sha256 and self.tissue is None):
+            raise ValueError("it does not describe features")
+        return self
 
     @property
     def imported(self) -> bool:

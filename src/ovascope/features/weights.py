@@ -67,6 +67,16 @@ def local_weights(extractor: Extractor, needed: str | None = None) -> Path | Non
     return _remembered(needed or extractor.name) or (_downloaded(extractor) if published else None)
 
 
+def download_notice(extractor: Extractor, needed: str | None = None) -> str | None:
+    """What the user should know before the weights are fetched; None if they are here."""
+    if local_weights(extractor, needed):
+        return None
+    if not extractor.repository or (needed and extractor.sha256 not in (None, needed)):
+        return f"It needs its own {extractor.name} weights file."
+    access = " It is gated: ask its makers for access first." * extractor.gated
+    return f"{extractor.name} is a download of {extractor.megabytes:,} MB. Licence: {extractor.licence}.{access}"
+
+
 def _downloaded(extractor: Extractor) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
@@ -105,7 +115,7 @@ def _download(extractor: Extractor) -> Job[Path]:
             outcome.set_exception(error)
 
     step = f"Downloading {extractor.name} ({extractor.megabytes} MB; licence: {extractor.licence})"
-    yield Progress(step)
+    yield Progress(step, announce=True)
     threading.Thread(target=fetch, daemon=True).start()  # a daemon, so that Cancel need not wait for it
     while not wait([outcome], timeout=0.2).done:
         yield Progress(step, min(received / 1e6, extractor.megabytes), extractor.megabytes)

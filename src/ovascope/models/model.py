@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job
 from ovascope.features.bag import Bag
+from ovascope.features.extractors import find_extractor
 from ovascope.features.spec import FeatureSpec
+from ovascope.features.weights import download_notice
 from ovascope.models.decision import Decision
 
 
@@ -42,6 +44,15 @@ class Model(ABC):
     @property
     def title(self) -> str:
         return f"{self.name} (synthetic)" if self.synthetic else self.name
+
+    def missing(self) -> str | None:
+        """What must be fetched before the model can take a new slide."""
+        spec = self.features
+        if spec.imported:
+            return None
+        if not (extractor := find_extractor(spec.extractor)):
+            return f"It needs the description of the extractor {spec.extractor}, a TOML file."
+        return download_notice(extractor, spec.weights_sha256)
 
     @abstractmethod
     def card(self) -> dict[str, str]:

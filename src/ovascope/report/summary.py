@@ -41,6 +41,8 @@ def write_summary(folder: Path, rows: Sequence[dict[str, Any]]) -> None:
     merged: dict[str, dict[str, Any]] = {row["slide"].removeprefix("'"): row for row in earlier}
     for row in rows:
         old = merged.get(row["slide"].removeprefix("'"), {})
+        if not row["headline"] and old.get("headline"):  # a failure leaves the earlier report, so its row stays too
+            continue
         theirs = {k: v for k, v in old.items() if k and k not in _COLUMNS and not k.startswith(("p_", "naar_"))}
         merged[row["slide"].removeprefix("'")] = row | theirs
     write_csv(path, list(merged.values()))

@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 64
 pyvips.cache_set_max(0)  # a cached stream would be handed out again, already read to its end
 
 
-def stream(path: Path) -> pyvips.Image:
+def _stream(path: Path) -> pyvips.Image:
     """An image to be read once from top to bottom. A file that is cut short is refused at once."""
     try:
         image = pyvips.Image.new_from_source(
@@ -36,7 +36,7 @@ def stream(path: Path) -> pyvips.Image:
     return image
 
 
-def as_rgb(image: pyvips.Image, background: int) -> pyvips.Image:
+def _as_rgb(image: pyvips.Image, background: int) -> pyvips.Image:
     image = image.colourspace("srgb")
     return (image.flatten(background=background) if image.hasalpha() else image).cast("uchar")
 
@@ -47,8 +47,9 @@ class FlatSource(Source):
     _held: dict[int, Pixels]  # bands of rows, by their first row
     _next: int  # the first row that is not decoded yet
 
-    def __init__(self, path: Path) -> None:
-        image = stream(path)
+    def __init__(self, path: Path, ground: int = 255) -> None:
+        self._ground = ground  # what shows through transparency
+        image = _stream(path)
         self.levels, self.files = [Level(image.width, image.height, 1.0)], [path]
         self.colour = image.bands >= 3
         self.mpp = (1000 / image.xres, 1000 / image.yres) if image.xres and image.yres else None
@@ -68,7 +69,7 @@ class FlatSource(Source):
         """Decode on to `bottom`, keeping only the rows from `top`. Going back starts the file again."""
         if self._image is None or top < min(self._held, default=self._next):
             self.close()
-            self._image = as_rgb(stream(self.files[0]), 255)
+            self._image = _as_rgb(_stream(self.files[0]), self._ground)
         width, height, _ = self.levels[0]
         self._held = {start: rows for start, rows in self._held.items() if start + len(rows) > top}
         while self._next < bottom:

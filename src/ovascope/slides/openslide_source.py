@@ -9,6 +9,8 @@ from ovascope.core.errors import OvascopeError
 from ovascope.slides.source import Level, Pixels, Source, UnreadableTileError, on_white
 from ovascope.slides.tiff_tiles import TiffTiles, is_plain_jpeg
 
+_LOSSLESS = (1, 5, 8)  # none, LZW, Deflate
+
 
 class OpenSlideSource(Source):
     def __init__(self, path: Path) -> None:
@@ -67,11 +69,11 @@ class OpenSlideSource(Source):
 
 
 def _direct_tiles(path: Path, levels: list[Level]) -> TiffTiles | None:
-    """Plain JPEG tiles decode several times faster straight from the file, to the same pixels."""
+    """JPEG and lossless tiles decode several times faster straight from the file, to the same pixels."""
     tiles = TiffTiles(path)
     pages = {(p.imagewidth, p.imagelength): p for p in (f.aspage() for f in tiles.file.pages) if p.is_tiled}
     chosen = [pages.get(level[:2]) for level in levels]
-    if all(page and is_plain_jpeg(page) for page in chosen):
+    if all(page and (is_plain_jpeg(page) or page.compression in _LOSSLESS) for page in chosen):
         tiles.levels = [[page] for page in chosen if page]
         return tiles
     tiles.close()

@@ -1,6 +1,7 @@
 """Lossless pyramids in the cache, for slides that cannot be browsed as they are."""
 
 import os
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import repeat
@@ -11,6 +12,7 @@ import numpy as np
 import tifffile
 import zstandard
 
+from ovascope.core.cache import mark_used, trim
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic
 from ovascope.core.folders import cache_folder
@@ -32,8 +34,9 @@ def needs_pyramid(slide: Slide) -> bool:
 
 def with_cached_pyramid(slide: Slide) -> Slide:
     if needs_pyramid(slide) and (path := _path(slide)).is_file():
-        with suppress(ValueError):  # a damaged one is built again when it is next wanted
+        with suppress(ValueError, LookupError, struct.error):  # a damaged one is built again when it is next wanted
             slide.source = _Pyramid(slide.source, path)
+            mark_used(path)
     return slide
 
 
@@ -91,6 +94,7 @@ def build_pyramid(slide: Slide) -> Job[Slide]:
             packing = packer.submit(writer.add, band)
         packing.result()
         writer.finish()
+    trim(keep=_path(slide))
     return with_cached_pyramid(slide)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import weakref
 from itertools import product
 from pathlib import Path
 
@@ -33,6 +34,7 @@ class TiffTiles:
         self.levels: list[list[TiffPage | tifffile.TiffFrame]] = []  # a page for each channel, or one for all
         self.white: float | None = None  # the value that shows as full brightness, for pages of more than 8 bits
         self._path = path
+        weakref.finalize(self, self.file.close)  # the viewer lets a slide go while a worker may still be reading it
         self._lock = threading.Lock()
         self._cache: LRUCache[tuple[int, int], NDArray] = LRUCache(_CACHE_BYTES, lambda tile: tile.nbytes)
 

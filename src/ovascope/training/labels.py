@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -80,6 +80,11 @@ def read_labels(path: Path) -> Labels:
         raise OvascopeError(f"{path.name} lists no slides under its header.")
     notes = [f"{cores} tissue microarray images in {path.name} are left out."] if cores else []
     return Labels(_one_spelling(rows), problems, notes)
+
+
+def labels_from(typed: Mapping[str, str]) -> Labels:
+    """From each slide's label."""
+    return Labels(_one_spelling([Row(n, slide, label) for n, (slide, label) in enumerate(typed.items(), 1)]), [], [])
 
 
 def _find_table(path: Path) -> tuple[list[list[str]], int, dict[str, int]]:

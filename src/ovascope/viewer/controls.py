@@ -16,6 +16,7 @@ from ovascope.viewer.tasks import Runner
 from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, Part, Words, choice, patterns, row, tooltip
 from ovascope.workspace.recall import recall_remarks
 
+_LONGEST_MESSAGE = 400
 _BROWSE = "Another folder…"
 
 
@@ -23,6 +24,7 @@ class Controls(Part):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._countdown = Countdown()
+        self._missing: str | None = None
         self.slide_name = Words("No slide is open", "font-weight: bold")
         self.open = self.button("Open…", "Open a whole-slide image.", self.open_slide)
         self.scale = self.button("Scale…", "See or correct the slide's micrometres per pixel.", self._toggle_scale)
@@ -43,7 +45,7 @@ class Controls(Part):
         )
         self.step, self.bar = Words(), QProgressBar(textVisible=False)
         self.cancel = self.button("Cancel", "Stop. What is done is kept for the next time.", self._cancel)
-        self.message = Words()
+        self.message, self.needs = Words(), Words(style=NOTE_STYLE)
         self.weights = self.button("Choose the weights file…", "Use weights that you already have.", self._pick_weights)
         self.weights.hide()
         top = row(self.slide_name, self.scale, self.open)
@@ -51,6 +53,7 @@ class Controls(Part):
         parts = (
             self.scale_row,
             row(QLabel("Model"), self.models),
+            self.needs,
             self.next_step,
             self.step,
             row(self.bar, self.cancel),
@@ -58,6 +61,8 @@ class Controls(Part):
         self.stack(top, *parts, self.message, self.weights, stretch=False)
         session.slide_changed.connect(self._show_slide)
         session.told.connect(self._tell)
+        for signal in (session.model_changed, session.slide_changed, session.result_changed):
+            signal.connect(session.guard(self._check_weights))
         for signal in (session.model_changed, session.library_changed):
             signal.connect(self._list_models)
         for signal in (session.result_changed, *(runner.changed for runner in session.runners)):
@@ -104,7 +109,7 @@ class Controls(Part):
             return name, "Save the report as PDF, HTML and JSON.", self.export_report
         if session.model.features.imported:
             return "Choose the feature file…", "This model takes another tool's features.", self._pick_features
-        name = "Finish the analysis" if session.result else "Analyse"
+        name = "Finish the analysis" if session.result else "Download and analyse" if self._missing else "Analyse"
         return name, "Find the tissue, read it patch by patch, and apply the model.", session.analyse
 
     def _take_next_step(self) -> None:
@@ -146,12 +151,21 @@ class Controls(Part):
             self.session.say("This slide states no believable scale. Enter it above to analyse the slide.")
         self._show_state()
 
+    def _check_weights(self) -> None:
+        session = self.session
+        self._missing = session.model.missing() if session.model and not (session.result or session.weights) else None
+        self.needs.tell(self._missing or "")
+        self._show_state()
+
     def _toggle_scale(self) -> None:
         self.scale_row.setVisible(self.scale_row.isHidden())
 
     def _tell(self, words: str, error: BaseException | None) -> None:
         self.message.setStyleSheet(f"QLabel {{ {ERROR_STYLE if error else NOTE_STYLE} }}")
-        self.message.tell(words)
+        self.message.tell(
+            words if len(words) < _LONGEST_MESSAGE else f"{words[:_LONGEST_MESSAGE]}… (point here for all)"
+        )
+        self.message.setToolTip(tooltip(words))
         self.weights.setVisible(isinstance(error, WeightsError))
         if isinstance(error, ScaleError):
             self.scale_row.show()

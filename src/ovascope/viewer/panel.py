@@ -1,6 +1,7 @@
 """The dock widget."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import napari
 from qtpy.QtCore import QObject, QSize
@@ -11,6 +12,7 @@ from ovascope.viewer.annotate_tab import AnnotateTab
 from ovascope.viewer.compare_tab import CompareTab
 from ovascope.viewer.controls import Controls
 from ovascope.viewer.map_tab import MapTab
+from ovascope.viewer.models_tab import ModelsTab
 from ovascope.viewer.outlines import Outlines
 from ovascope.viewer.overview_map import POWER_KEYS, Whereabouts
 from ovascope.viewer.result_tab import ResultTab
@@ -31,11 +33,12 @@ class Panel(Part):
         self.outlines = outlines = Outlines(scene)
         self.result, self.map, self.annotate = ResultTab(session), MapTab(scene), AnnotateTab(outlines)
         self.compare, self.worklist = CompareTab(outlines), WorklistTab(session)
+        self.models = ModelsTab(self.worklist)
         self.whereabouts, self.controls = Whereabouts(scene), Controls(session)
         self.tabs = QTabWidget(usesScrollButtons=False)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 4px 3px; min-width: 0; margin: 0 1px 0 0; font-size: 12px }")
         pages = {"Result": self.result, "Map": self.map, "Annotate": self.annotate, "Compare": self.compare}
-        for title, page in (pages | {"Worklist": self.worklist}).items():
+        for title, page in (pages | {"Worklist": self.worklist, "Models": self.models}).items():
             scroll = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
             scroll.setWidget(page)
             self.tabs.addTab(scroll, title)
@@ -65,9 +68,10 @@ class Panel(Part):
 def _release(session: Session, scene: Scene, outlines: Outlines) -> None:
     """Once the panel is gone, nothing would save an edit, so the editable outlines go too."""
     parts: list[QObject] = [session, scene, outlines, *session.runners]
-    for part in parts:
-        part.blockSignals(True)
-    for runner in session.runners:
-        runner.cancel()
-    scene.release()
-    outlines.release()
+    with suppress(RuntimeError):  # as the program ends, Qt may have deleted these already
+        for part in parts:
+            part.blockSignals(True)
+        for runner in session.runners:
+            runner.cancel()
+        scene.release()
+        outlines.release()

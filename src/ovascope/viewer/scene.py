@@ -90,6 +90,7 @@ class Scene(QObject):
         if result is None or heat is None or self.in_grid:
             self.discard(self.map_layer)
             self.map_layer = self._drawn = None
+            self.pointed.emit(None)
             return
         if self._drawn == (heat, self.threshold) and self.map_layer in self.viewer.layers:
             return

@@ -2,7 +2,9 @@
 
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from napari.qt.threading import thread_worker
@@ -15,6 +17,23 @@ _REPORT_EVERY_SECONDS = 0.1
 _THREADS = 12  # Qt allows one per core, and a live update must never queue behind an extraction
 
 
+_stops: weakref.WeakSet[threading.Event] = weakref.WeakSet()
+
+
+@cache
+def _prepare_threads() -> None:
+    pool = QThreadPool.globalInstance()
+    pool.setMaxThreadCount(max(pool.maxThreadCount(), _THREADS))
+    QApplication.instance().aboutToQuit.connect(_wind_down)
+
+
+def _wind_down() -> None:
+    """Before the program ends, each job saves what it has, and a report that is being written is finished."""
+    for stop in list(_stops):
+        stop.set()
+    QThreadPool.globalInstance().waitForDone(60_000)
+
+
 class Runner(QObject):
     """Runs one job at a time. Once a job is cancelled or replaced, nothing of it arrives any more."""
 
@@ -25,9 +44,7 @@ class Runner(QObject):
         super().__init__()
         self.progress: Progress | None = None
         self._stop: threading.Event | None = None
-        pool = QThreadPool.globalInstance()
-        pool.setMaxThreadCount(max(pool.maxThreadCount(), _THREADS))
-        QApplication.instance().aboutToQuit.connect(self.cancel)
+        _prepare_threads()
 
     @property
     def busy(self) -> bool:
@@ -38,6 +55,7 @@ class Runner(QObject):
     ) -> None:
         self.cancel()
         stop = self._stop = threading.Event()
+        _stops.add(stop)
 
         def receive(message: tuple[str, Any]) -> None:
             kind, content = message

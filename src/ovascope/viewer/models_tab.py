@@ -1,0 +1,163 @@
+"""The chosen model's card, models from colleagues, and training one's own."""
+
+from pathlib import Path
+
+from magicgui import widgets
+from qtpy.QtWidgets import QInputDialog, QMenu, QPushButton
+
+from ovascope.batch.pool import Pool
+from ovascope.core.errors import OvascopeError
+from ovascope.core.progress import Job, Progress
+from ovascope.features.extractors import extractor_names, get_extractor
+from ovascope.features.weights import download_notice
+from ovascope.models.manifest import AGGREGATOR_NAMES
+from ovascope.models.sharing import add_model, export_model, free_folder
+from ovascope.models.trained import TrainedModel
+from ovascope.training.labels import Labels, labels_from, read_labels
+from ovascope.training.recipe import load_recipe
+from ovascope.viewer.widgets import NOTE_STYLE, Grid, Part, Words, row, tooltip
+from ovascope.viewer.worklist_tab import WorklistTab
+
+_WORKLIST, _TABLE = "Those typed in the worklist", "A table…"
+
+
+class ModelsTab(Part):
+    def __init__(self, worklist: WorklistTab) -> None:
+        super().__init__(session := worklist.session)
+        self.worklist = worklist
+        self.card, self.confusion = Words(), Grid()
+        self.confusion.setToolTip(tooltip("Out of fold. A row is the true class, and a column is the model's call."))
+        self.add = QPushButton("Add a model", toolTip=tooltip("A model file holds only numbers, and cannot run code."))
+        self.add.setMenu(menu := QMenu(self))
+        sources = {
+            "From a zip file…": self._add_zip,
+            "From a folder…": self._add_folder,
+            "From Hugging Face…": self._add_named,
+        }
+        for title, action in sources.items():
+            menu.addAction(title).triggered.connect(session.guard(action))
+        self.export = self.button(
+            "Export…", "Save the model for a colleague. It holds nothing of your slides.", self._export
+        )
+        self.form = widgets.Container(
+            widgets=[
+                widgets.LineEdit(
+                    name="title", label="Name", value="my-model", tooltip="Its name in the list of models."
+                ),
+                widgets.ComboBox(
+                    name="source",
+                    label="Labels",
+                    choices=[_WORKLIST, _TABLE],
+                    tooltip=(
+                        "At least five slides of each class. Slides labelled "
+                        "normal teach it to say 'no carcinoma found'."
+                    ),
+                ),
+                widgets.ComboBox(
+                    name="extractor",
+                    label="Extractor",
+                    choices=extractor_names(),
+                    tooltip="The network that describes each patch.",
+                ),
+                widgets.ComboBox(
+                    name="aggregator",
+                    label="Aggregator",
+                    choices=AGGREGATOR_NAMES,
+                    value="max",
+                    tooltip="How patches add up to a slide. The paper's best is max.",
+                ),
+            ]
+        )
+        self.form.margins = (0, 0, 0, 0)
+        self.form.native.layout().setSpacing(3)
+        self.form.extractor.changed.connect(session.guard(self._show_download))
+        self.download = Words(style=NOTE_STYLE)
+        self.train = self.button("Train", "Train and cross-validate a model in the background.", self._train)
+        heading = Words("Train a model on your own slides", "font-weight: bold")
+        self.stack(
+            self.card, self.confusion, row(self.add, self.export), heading, self.form.native, self.download, self.train
+        )
+        session.model_changed.connect(session.guard(self._show_card))
+        self._show_card()
+
+    def showEvent(self, event: object) -> None:
+        self.session.guard(self._show_download)()
+
+    def _show_download(self) -> None:
+        self.download.tell(download_notice(get_extractor(self.form.extractor.value)) or "")
+
+    def _show_card(self) -> None:
+        model = self.session.model
+        facts = [f"{key}: {value}" for key, value in model.card().items()] if model else ["No model is chosen."]
+        self.card.tell("\n".join(facts))
+        self.export.setEnabled(isinstance(model, TrainedModel))
+        if isinstance(model, TrainedModel):
+            names, counts = model.manifest.scheme.classes, model.manifest.performance.confusion
+            self.confusion.fill(
+                [["", *names], *([name, *map(str, line)] for name, line in zip(names, counts, strict=True))]
+            )
+        else:
+            self.confusion.fill([])
+
+    def _add_zip(self) -> None:
+        self._add(self.ask_file("Add a model", "Models (*.zip)", "model_folder"))
+
+    def _add_folder(self) -> None:
+        self._add(self.ask_folder("Add a model", "model_folder"))
+
+    def _add_named(self) -> None:
+        name, accepted = QInputDialog.getText(self, "Add a model", "Its name on Hugging Face, as owner/model")
+        self._add(name.strip() if accepted else None)
+
+    def _add(self, source: str | Path | None) -> None:
+        def job() -> Job[tuple[TrainedModel, list[str]]]:
+            yield Progress("Adding the model")
+            return add_model(str(source)), []
+
+        if source:
+            self.session.start_batch(job(), self._added)
+
+    def _added(self, outcome: tuple[TrainedModel, list[str]]) -> None:
+        model, notes = outcome
+        self.session.library_changed.emit()
+        if not self.session.work.busy:  # choosing it would end the analysis that is running
+            self.session.choose(model)
+            self.session.remember(model=model.location)
+        self.session.say(" ".join([f"{model.title} is in the list. {model.manifest.performance.sentence()}", *notes]))
+
+    def _export(self) -> None:
+        model = self.session.require_model()
+        if path := self.ask_new_file("Export the model", f"{Path(model.location).name}.zip", "model_folder"):
+            export_model(model, path)
+            self.session.say(f"Saved {path}.")
+
+    def _cohort(self) -> tuple[Labels, Path] | None:
+        if self.form.source.value == _WORKLIST:
+            if not (typed := self.worklist.labels()) or self.worklist.folder is None:
+                raise OvascopeError(
+                    "Open a folder in the Worklist tab, and type each slide's class under 'Your label'."
+                )
+            return labels_from({entry.path.name: label for entry, label in typed.items()}), self.worklist.folder
+        if not (table := self.ask_file("Choose the label table", "Tables (*.csv *.tsv *.txt *.xlsx)", "table_folder")):
+            return None
+        labels, folder = read_labels(table), self.ask_folder("Choose the folder of slides", "slide_folder")
+        return (labels, folder) if folder else None
+
+    def _train(self) -> None:
+        if not (cohort := self._cohort()):
+            return
+        form, pool = self.form, Pool(device=self.session.device)
+        recipe = load_recipe(
+            extractors=[form.extractor.value], aggregators=[form.aggregator.value], strategies=["cascade"]
+        )
+        out = free_folder(form.title.value)
+
+        def job() -> Job[tuple[TrainedModel, list[str]]]:
+            yield Progress("Starting to train")
+            from ovascope.study.roster import Sources  # scikit-learn is slow to import
+            from ovascope.study.single import train_model
+
+            model, trained_on = yield from train_model(cohort[0], Sources(cohort[1]), recipe, out, pool)
+            return model, [f"Left out: {why}" for why in trained_on.left_out]
+
+        self.session.start_batch(job(), self._added)

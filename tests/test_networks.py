@@ -1,0 +1,118 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from ovascope.models.aggregators import AGGREGATORS, Aggregator
+from ovascope.models.manifest import AGGREGATOR_NAMES
+from ovascope.training import loop
+from ovascope.training.recipe import Training
+from ovascope.training.replay import Replayer
+from ovascope.training.scores import youden_threshold
+
+TABLE_2 = dict(zip(AGGREGATOR_NAMES, (657_156, 657_156, 789_765, 793_869, 792_588, 4_996_869), strict=True))
+
+
+def make(name, dropout=0.25):
+    torch.manual_seed(0)
+    return AGGREGATORS[name](16, 3, dropout)
+
+
+def gradients(network, output):
+    return torch.autograd.grad(output, list(network.parameters()))
+
+
+@pytest.mark.parametrize("name", AGGREGATORS)
+def test_parameter_counts_are_table_2s(name):
+    assert sum(parameter.numel() for parameter in AGGREGATORS[name](1024, 4).parameters()) == TABLE_2[name]
+
+
+@pytest.mark.parametrize("patches", [1, 9])
+@pytest.mark.parametrize("name", AGGREGATORS)
+def test_a_map_follows_its_patches_and_order_changes_nothing(name, patches):
+    network, bag = make(name).eval(), torch.randn(patches, 16)
+    (logits, scores), (again, flipped) = network.explain(bag), network.explain(bag.flip(0))
+    assert scores.shape == (patches, 3) and (scores >= 0).all()
+    assert torch.allclose(logits, again, atol=1e-5) and torch.allclose(scores.flip(0), flipped, atol=1e-5)
+    assert torch.allclose(network(bag), logits, atol=1e-5) and network.train().train_on(bag, 1)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("name", ["mean", "max"])
+def test_response_is_the_positive_gradient_at_the_pooled_vector(name):
+    network, bag = make(name).eval(), torch.randn(20, 16)
+    hidden = network.project(bag)
+    pooled = network.reduce(hidden).detach().requires_grad_()
+    logits = network.last(network.first(pooled).relu())
+    (gradient,) = torch.autograd.grad(logits[1] - logits[[0, 2]].mean(), pooled)
+    assert torch.allclose(network.explain(bag)[1][:, 1], hidden @ gradient.relu(), atol=1e-6)
+
+
+@pytest.mark.parametrize(("patches", "kept"), [(60, 60), (228, 100), (2000, 500), (34_412, 2000)])
+def test_dtp_transmil_is_a_full_transformer_over_its_top_patches(patches, kept):
+    network, bag = make("dtp-transmil").eval(), torch.randn(patches, 16)
+    with torch.no_grad():
+        logits, scores = network.explain(bag)
+        rows = scores[:, 0].argsort(descending=True)[:kept]
+        tokens = torch.cat([network.token, network.project(bag[rows]) * scores[rows, :1]])[None]
+        expected = network.classify(network.norm(network.second(network.first(tokens))[0, 0]))
+    assert scores.shape == (patches, 3) and torch.allclose(logits, expected, atol=1e-4)
+    assert network.kept(patches) == kept
+
+
+def test_dtp_transmils_shortcut_has_plain_autograds_gradients():
+    network, bag = make("dtp-transmil"), torch.randn(600, 16)
+    found = []
+    for forward in (network.forward, lambda bag: Aggregator.forward(network, bag)):
+        torch.manual_seed(1)
+        found.append(gradients(network, forward(bag)[0]))
+    assert all(torch.allclose(a, b, atol=1e-5) for a, b in zip(*found, strict=True))
+
+
+def test_maxs_shortcut_has_plain_autograds_gradients_and_dropouts_spread():
+    network, bag = make("max", 0), torch.randn(600, 16)
+    quick, plain = (
+        torch.autograd.grad(p.square().sum(), network.linear.weight)[0]
+        for p in (network.pooled(bag), network.reduce(network.project(bag)))
+    )
+    assert torch.allclose(quick, plain, atol=1e-3)
+    network = make("max", 0.5)
+    with torch.no_grad():
+        quick = torch.stack([network.pooled(bag) for _ in range(30)])
+        plain = torch.stack([network.reduce(network.project(bag)) for _ in range(30)])
+    assert quick.mean().item() == pytest.approx(plain.mean().item(), rel=0.01)
+    assert quick.std(0).mean().item() == pytest.approx(plain.std(0).mean().item(), rel=0.05)
+
+
+def test_loss_weights_and_schedule():
+    assert loop.class_weights([0, 0, 0, 0, 1], 2, 1.5) == pytest.approx([2 / 9, 16 / 9])
+    assert loop.focal_loss(torch.tensor([0.0, math.log(3)]), 1, 2.0, 2.0).item() == pytest.approx(
+        -2 / 16 * math.log(0.75)
+    )
+    rates = [loop.learning_rate(Training(), epoch) for epoch in (0, 14, 15, 149)]
+    assert rates == pytest.approx([1e-4 / 15, 1e-4, 1e-4, 0], abs=2e-8)
+
+
+def test_the_threshold_lies_midway_between_neighbouring_logits():
+    assert youden_threshold(np.array([0, 0, 1, 1], bool), np.array([-3.0, -2, 4, 9])) == 1
+    assert youden_threshold(np.array([0, 1, 0, 0, 1, 1], bool), np.array([0.0, 1, 2, 3, 4, 5])) == 3.5
+
+
+@pytest.mark.parametrize("recorder", ["faithful", "wrong", "failing"])
+def test_a_recorded_step_is_used_only_if_it_gives_the_plain_gradients(recorder):
+    weight, replays = torch.ones(3, requires_grad=True), []
+
+    def step(number):
+        weight.grad = None
+        (weight * torch.eye(3)[number]).sum().backward()
+
+    def record(plain):
+        if recorder == "failing":
+            raise RuntimeError("cannot capture")
+        return lambda: replays.append(plain() if recorder == "faithful" else step(2))
+
+    replayer = Replayer(step, [weight], record)
+    for number in (0, 1, 0):
+        replayer.run(number, may_record=True)
+        assert weight.grad.tolist() == torch.eye(3)[number].tolist()
+    assert len(replays) == {"faithful": 5, "wrong": 1, "failing": 0}[recorder]

@@ -1,0 +1,19 @@
+import pytest
+from viewer.user import User
+
+
+@pytest.fixture
+def user(qtbot, monkeypatch):
+    someone = User(qtbot.waitUntil, monkeypatch.setattr)
+    yield someone
+    message = someone.message
+    someone.leave()
+    assert "Unexpected" not in message
+
+
+@pytest.fixture
+def analysed(user, slide, model):
+    user.open(slide)
+    user.choose(model)
+    user.analyse()
+    return user

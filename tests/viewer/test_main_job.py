@@ -1,0 +1,216 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+from helpers import DATA, drawn_slide, real_files, save_slide, section
+from PIL import Image
+from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
+from qtpy.QtGui import QDropEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QAbstractButton, QComboBox
+from viewer.user import LEFT, NO_KEY, User
+
+from ovascope.features import extraction
+
+
+@pytest.fixture
+def slow(monkeypatch):
+    """Extraction that waits at its 17th patch until the test lets it go on."""
+    import threading
+
+    go, read, count = threading.Event(), extraction.read_patch, iter(range(10**6))
+    monkeypatch.setattr(extraction, "read_patch", lambda *at: (next(count) < 16 or go.wait(60)) and read(*at))
+    yield go
+    go.set()
+
+
+@pytest.mark.parametrize("real", [False, pytest.param(True, marks=real_files)])
+def test_from_the_plugins_menu_of_a_fresh_process_to_the_same_report_as_predict(
+    ovascope, slide, model, tmp_path, real, own_folders
+):
+    import shutil
+
+    slide = DATA / "slides/CMU-1-Small-Region.svs" if real else slide
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    command = [sys.executable, "-m", "viewer.fresh_process", slide, model, tmp_path / "seen.pdf"]
+    subprocess.run(command, env=environment, check=True, timeout=300)
+    shutil.rmtree(own_folders / "cache")
+    ovascope("predict", slide, "--model", model, "--out", tmp_path)
+    seen, batch = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("seen", slide.stem))
+    assert seen | {"made": 0} == batch | {"made": 0} and seen["alignment"][0]["naar"] > 0
+    assert (tmp_path / "seen.pdf").stat().st_size > 20_000 and (tmp_path / "seen.html").is_file()
+
+
+def test_a_dropped_slide_opens_the_panel(qtbot, monkeypatch, slide):
+    from napari._qt.dialogs.qt_reader_dialog import QtReaderDialog
+
+    monkeypatch.setattr(QtReaderDialog, "get_user_choices", lambda self: ("Ovascope", False))
+    user, dropped = User(qtbot.waitUntil, monkeypatch.setattr, open_panel=False), QMimeData()
+    dropped.setUrls([QUrl.fromLocalFile(str(slide))])
+    user.viewer.window._qt_viewer.dropEvent(
+        QDropEvent(QPointF(50, 50), Qt.DropAction.CopyAction, dropped, LEFT, NO_KEY)
+    )
+    user.find_panel()
+    layer = user.viewer.layers["new"]
+    assert layer.multiscale and tuple(layer.scale) == (0.5, 0.5) and str(layer.units[0]) == "micrometer"
+    assert user.viewer.canvas.overlays.scale_bar.visible
+    user.leave()
+
+
+def test_three_clicks_to_a_report_with_the_pathologists_words(user, slide, model, tmp_path):
+    user.choose(model)
+    step = user.panel.controls.next_step
+    user.click(step, slide)
+    QTest.keyClicks(user.panel.result.diagnosis, "High-grade <b>")
+    QTest.keyClicks(user.panel.result.comment, "See h&e")
+    assert step.text() == "Analyse"
+    user.click(step)
+    assert user.panel.result.headline.text().startswith("If this is carcinoma: HGSC")
+    assert "threshold" in user.panel.result.stages[0][0].text() and user.scene.map_layer.colorbar.visible
+    user.click(step, tmp_path / "r")
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert (report["call"], report["diagnosis"], report["comment"]) == ("HGSC", "High-grade <b>", "See h&e")
+
+
+@pytest.mark.parametrize("power", [5, 40, 400])
+def test_the_heatmap_lies_on_its_patches_at_every_zoom(user, model, tmp_path, power):
+    pixels = section()[0].copy()
+    pixels[:512] = pixels[:, :768] = 255
+    user.open(save_slide(tmp_path / "a.svs", pixels, compression=None))
+    user.choose(model)
+    user.analyse()
+    user.scene.fly_to(768, 512)
+    user.scene.magnify(power)
+    user.scene.restyle(opacity=1.0)
+    user.settle()
+    reading, hot = user.session.result.reading, user.screenshot()
+    user.press(Qt.Key.Key_H)
+    bare, centre = user.screenshot(), user.on_screen(768, 512)
+    heat = dict(zip(map(tuple, reading.patches.corners.tolist()), reading.heats[0].values, strict=True))
+    for (dx, dy), corner in {(2, 2): (768, 512), (-2, 2): None, (2, -2): None, (-2, -2): None}.items():
+        at = (int(centre.y()) + dy, int(centre.x()) + dx)
+        expected = matplotlib.colormaps["viridis"](heat[corner], bytes=True)[:3] if corner else (255, 255, 255)
+        assert np.abs(hot[at] - expected).max() < (6 if corner else 60)
+        assert (bare[at].min() > 215) == (corner is None)
+
+
+def test_provisional_then_cancel_then_finish(user, model, tmp_path, slow):
+    user.open(drawn_slide(tmp_path / "a.svs", size=(2560, 2048)))
+    user.choose(model)
+    controls = user.panel.controls
+    user.click(controls.next_step, settle=False)
+    user.wait(lambda: user.session.result)
+    assert user.panel.result.headline.text() == "Provisional. No call" and "provisional" in user.scene.map_layer.name
+    assert controls.bar.isVisible() and controls.step.text().startswith("Extracting")
+    user.click(user.panel.map.first_screen, settle=False)
+    assert user.session.watcher.wanted(user.session.result.bag.patches).all()
+    user.click(controls.cancel)
+    assert controls.next_step.text() == "Finish the analysis" and not controls.bar.isVisible()
+    slow.set()
+    user.click(controls.next_step)
+    assert user.session.result.call == "HGSC" and user.scene.map_layer.name == "Heatmap"
+
+
+def test_changing_slide_mid_run_never_shows_the_other_slides_result(user, model, slide, tmp_path, slow):
+    from qtpy.QtCore import QThreadPool
+
+    user.open(slide)
+    user.choose(model)
+    user.click(user.panel.controls.next_step, settle=False)
+    user.wait(lambda: user.session.result)
+    user.open(drawn_slide(tmp_path / "other.svs", "CC"))
+    slow.set()
+    user.wait(lambda: not QThreadPool.globalInstance().activeThreadCount())
+    user.settle()
+    assert user.session.result is None and [layer.name for layer in user.viewer.layers] == ["other", "Annotations"]
+
+
+def test_an_analysed_slide_comes_back_with_its_result(analysed, slide, tmp_path):
+    analysed.open(drawn_slide(tmp_path / "other.svs", "CC"))
+    analysed.open(slide)
+    assert analysed.session.result.call == "HGSC"
+
+
+def test_mistakes_get_a_message(user, model, tmp_path):
+    (tmp_path / "text.svs").write_text("no slide")
+    user.open(tmp_path / "text.svs")
+    assert "text.svs is not a slide" in user.message
+    user.choose(tmp_path)
+    assert "There is no model" in user.message
+    user.open(save_slide(tmp_path / "glass.svs", np.full((1024, 1024, 3), 245, np.uint8)))
+    user.choose(model)
+    user.analyse()
+    assert "glass.svs has no tissue" in user.message
+
+
+def test_missing_weights_can_be_chosen(user, slide, model, tiny, own_folders):
+    import shutil
+
+    shutil.rmtree(own_folders / "data/weights")
+    user.open(slide)
+    user.choose(model)
+    assert "needs its own tiny weights" in user.panel.controls.needs.text()
+    user.analyse()
+    user.click(user.panel.controls.weights, tiny.weights.path)
+    assert user.session.result.call == "HGSC"
+
+
+def test_a_flat_image_gets_a_pyramid_and_asks_for_its_scale_once(user, model, tmp_path, own_folders):
+    Image.fromarray(section(seed=100)[0]).save(path := tmp_path / "flat.png")
+    user.open(path)
+    controls = user.panel.controls
+    assert len(list((own_folders / "cache/pyramids").iterdir())) == 1 and controls.mpp.isVisible()
+    controls.mpp.setValue(0.5)
+    user.click(controls.set_scale)
+    user.choose(model)
+    user.analyse()
+    user.click(controls.open, path, settle=False)
+    assert user.session.slide.mpp == 0.5 and not controls.mpp.isVisible()
+    user.settle()
+    assert user.session.result.call == "HGSC"
+
+
+def test_reading_the_evidence(analysed):
+    user, tab, scene = analysed, analysed.panel.map, analysed.scene
+    reading, before = user.session.result.reading, user.session.alignment
+    user.pick(tab.stage, "Stage 2")
+    top = reading.patches.corners[reading.heats[1].values.argmax()] + 128
+    user.click(tab.tops[0])
+    assert scene.camera.center[-2:] == pytest.approx(top[::-1] * 0.5)
+    user.hover(top)
+    assert user.panel.whereabouts.score.text() == "Score 1.00"
+    user.press(Qt.Key.Key_F6)
+    assert user.panel.whereabouts.power.text() == "40.0x"
+    tab.threshold.setValue(50)
+    assert np.isfinite(scene.map_layer.data).sum() == (reading.heats[1].values >= 0.5).sum()
+    assert user.session.alignment == before
+    QTest.mouseClick(overview := user.panel.whereabouts.map, LEFT, NO_KEY, QPointF(10, overview.height() / 2).toPoint())
+    assert scene.camera.center[-2:] == pytest.approx((320, 76), abs=5)
+
+
+@pytest.mark.parametrize("theme", ["dark", "light"])
+def test_the_panel_fits_a_small_screen_and_explains_itself(analysed, theme):
+    analysed.viewer.theme, panel = theme, analysed.panel
+    for number in range(panel.tabs.count()):
+        panel.tabs.setCurrentIndex(number)
+        analysed.settle()
+        assert not panel.tabs.widget(number).horizontalScrollBar().isVisible()
+    assert analysed.window.minimumSizeHint().height() < 700 and panel.width() < 420
+    controls = [w for w in panel.findChildren(QAbstractButton) if w.text()] + panel.findChildren(QComboBox)
+    assert [w for w in controls if not w.toolTip()] == []
+
+
+def test_settings_are_remembered_and_naparis_left_alone(analysed, qtbot, monkeypatch, model):
+    from napari.settings import get_settings
+
+    analysed.panel.map.opacity.setValue(80)
+    analysed.pick(analysed.panel.map.colours, "cividis")
+    second = User(qtbot.waitUntil, monkeypatch.setattr)
+    assert (second.session.model.location, second.scene.opacity, second.scene.colours) == (str(model), 0.8, "cividis")
+    assert not get_settings().experimental.async_ and not get_settings().plugins.extension2reader
+    second.leave()

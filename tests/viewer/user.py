@@ -1,0 +1,143 @@
+"""Works a real napari window as a person would: the Plugins menu, the mouse and the keyboard."""
+
+import napari
+import numpy as np
+from qtpy.QtCore import QEvent, QPointF, Qt, QThreadPool
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QFileDialog
+
+LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
+CTRL = Qt.KeyboardModifier.ControlModifier
+
+
+class User:
+    def __init__(self, wait_until, patch, open_panel=True):
+        self._wait_until, self._patch = wait_until, patch
+        self.viewer = napari.Viewer()
+        self.window, self.canvas = self.viewer.window._qt_window, self.viewer.window._qt_viewer.canvas.native
+        self.window.setGeometry(0, 0, 1366, 740)
+        if open_panel:
+            self.open_panel()
+
+    def open_panel(self):
+        menu = self.viewer.window.plugins_menu
+        menu.aboutToShow.emit()
+        next(action for action in menu.actions() if "Ovascope" in action.text()).trigger()
+        self.find_panel()
+
+    def find_panel(self):
+        from ovascope.viewer.app import give_room
+        from ovascope.viewer.panel import Panel
+
+        (self.panel,) = self.window.findChildren(Panel)
+        self.session, self.scene = self.panel.session, self.panel.scene
+        give_room(self.panel)
+        self.window.activateWindow()
+        self.settle()
+
+    def leave(self):
+        for runner in self.session.runners:
+            runner.cancel()
+        self.wait(lambda: not QThreadPool.globalInstance().activeThreadCount())
+        self.viewer.close()
+
+    def wait(self, condition):
+        self._wait_until(lambda: bool(condition()), timeout=180_000)
+
+    def settle(self):
+        for _ in range(2):
+            QTest.qWait(15)
+            self.wait(lambda: not any(runner.busy for runner in self.session.runners))
+
+    @property
+    def message(self):
+        return self.panel.controls.message.text()
+
+    @property
+    def regions(self):
+        return self.session.annotations.regions
+
+    def answer(self, *paths):
+        """What the next file dialogs return."""
+        answers = iter(map(str, paths))
+        for dialog in ("getOpenFileName", "getSaveFileName"):
+            self._patch(QFileDialog, dialog, lambda *_: (next(answers), ""))
+        self._patch(QFileDialog, "getExistingDirectory", lambda *_: next(answers))
+
+    def click(self, widget, *answers, settle=True):
+        self.answer(*answers)
+        for page in map(self.panel.tabs.widget, range(self.panel.tabs.count())):
+            if page.isAncestorOf(widget):
+                self.panel.tabs.setCurrentWidget(page)
+        assert widget.isVisible() and widget.isEnabled()
+        QTest.mouseClick(widget, LEFT)
+        if settle:
+            self.settle()
+
+    def pick(self, box, text, *answers):
+        self.answer(*answers)
+        box.showPopup()
+        box.view().setCurrentIndex(box.model().index(box.findText(text, Qt.MatchFlag.MatchStartsWith), 0))
+        QTest.keyClick(box.view(), Qt.Key.Key_Return)
+        self.settle()
+
+    def press(self, key, modifiers=NO_KEY):
+        self.window.activateWindow()
+        self.canvas.setFocus()
+        self.wait(self.window.isActiveWindow)
+        QTest.keyClick(self.canvas, key, modifiers)
+        self.settle()
+
+    def open(self, path):
+        self.click(self.panel.controls.open, path)
+
+    def choose(self, model):
+        self.pick(self.panel.controls.models, "Another folder", model)
+
+    def analyse(self):
+        if self.session.result is None:
+            self.click(self.panel.controls.next_step)
+
+    def on_screen(self, x, y):
+        """Where a level-0 pixel of the slide is on the canvas."""
+        camera, size = self.scene.camera, self.viewer.canvas.viewbox_size(self.viewer.layers)
+        row, column = (np.array([y, x]) * self.session.slide.mpp - camera.center[-2:]) * camera.zoom + np.divide(
+            size, 2
+        )
+        return QPointF(column, row)
+
+    def mouse(self, kind, point, button=LEFT, held=LEFT):
+        at = self.on_screen(*point)
+        everywhere = QPointF(self.canvas.mapToGlobal(at.toPoint()))
+        QApplication.sendEvent(
+            self.canvas, QMouseEvent(getattr(QEvent.Type, kind), at, everywhere, button, held, NO_KEY)
+        )
+        QTest.qWait(25)
+
+    def hover(self, point):
+        self.mouse("MouseMove", point, NO_BUTTON, NO_BUTTON)
+
+    def drag(self, *points):
+        self.hover(points[0])
+        self.mouse("MouseButtonPress", points[0])
+        for point in points[1:]:
+            self.mouse("MouseMove", point, NO_BUTTON)
+        self.mouse("MouseButtonRelease", points[-1], held=NO_BUTTON)
+        self.settle()
+
+    def draw(self, tool, *points, label=None):
+        if label:
+            self.pick(self.panel.annotate.classes, label)
+        self.click(self.panel.annotate.tools[tool])
+        if tool == "Polygon":
+            for point in points:
+                self.drag(point)
+            self.mouse("MouseButtonDblClick", points[-1])
+            self.mouse("MouseButtonRelease", points[-1], held=NO_BUTTON)
+            self.settle()
+        else:
+            self.drag(*points)
+
+    def screenshot(self):
+        return self.viewer.screenshot(canvas_only=True, flash=False)[..., :3].astype(int)
