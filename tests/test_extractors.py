@@ -159,8 +159,10 @@ def test_out_of_memory_goes_on_with_smaller_batches_and_a_failed_compile_with_no
         return quick(images)
 
     monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda images: 1 / 0)
-    encoder.quick, encoder._compile_due = small_card, 0
-    assert encoder(PATCHES) == pytest.approx(expected, rel=0.01, abs=1e-3)
+    encoder.quick = small_card
+    for due in (float("inf"), 0):
+        encoder._compile_due = due
+        assert encoder(PATCHES) == pytest.approx(expected, rel=0.01, abs=1e-3)
     assert (encoder.batch_size, encoder.quick, encoder._compiled) == (1, small_card, None)
 
 
@@ -171,7 +173,11 @@ def test_loading_is_strict_and_runs_no_code(tmp_path, tiny, change):
             return (tmp_path / "ran").touch, ()
 
     state = safetensors.torch.load_file(tiny.weights.path)
-    broken = {"missing": dict(list(state.items())[5:]), "extra": state | {"more": torch.ones(1)}, "code": Payload()}
+    broken = {
+        "missing": {k: v for k, v in state.items() if k != "bn1.weight"},
+        "extra": state | {"more": torch.ones(1)},
+        "code": Payload(),
+    }
     torch.save(broken[change], tmp_path / "w") if change in broken else (tmp_path / "w").write_text(
         "<html>Sign in</html>"
     )

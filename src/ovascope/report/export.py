@@ -8,9 +8,9 @@ from ovascope.analysis import Result
 from ovascope.annotations.files import write_features
 from ovascope.annotations.geojson import tile_feature
 from ovascope.comparison import Comparison
-from ovascope.core.errors import OvascopeError
+from ovascope.core.errors import OvascopeError, refuse_newer
 from ovascope.core.files import head, protect, write_bytes, write_json
-from ovascope.report.content import as_blocks, as_json
+from ovascope.report.content import FORMAT_VERSION, as_blocks, as_json
 from ovascope.report.figures import heat_colours
 from ovascope.report.html import to_html
 from ovascope.report.pdf import to_pdf
@@ -44,8 +44,11 @@ def report_files(folder: Path, slide: Slide, name: str | None = None) -> Sequenc
     """Where a slide's three reports go, provided that this replaces nothing but its own earlier ones."""
     files = [folder / f"{name or slide.name}{ending}" for ending in ENDINGS]
     protect(files, _is_report)
-    if files[0].exists() and json.loads(files[0].read_bytes())["slide"]["fingerprint"] != slide.fingerprint:
-        raise OvascopeError(f"{files[0]} is the report of another slide, so it stays. Choose another place.")
+    if files[0].exists():
+        earlier = json.loads(files[0].read_bytes())
+        refuse_newer(files[0], earlier["format_version"], FORMAT_VERSION)
+        if earlier["slide"]["fingerprint"] != slide.fingerprint:
+            raise OvascopeError(f"{files[0]} is the report of another slide, so it stays. Choose another place.")
     return files
 
 

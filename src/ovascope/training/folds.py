@@ -23,7 +23,7 @@ class Split:
 
 def class_shortages(labels: Sequence[str], groups: Sequence[str], folds: int, protocol: Protocol) -> list[str]:
     needed = max(folds, 4 if protocol == "nested" and folds < 3 else 0)
-    unit = "patient" if len(set(groups)) < len(groups) else "slide"
+    unit = "patient" if any(group.startswith("patient") for group in groups) else "slide"
     counts = Counter(label for label, _ in set(zip(labels, groups, strict=True)))
     return [
         f"Class {label} has {count} {unit}{'s' * (count > 1)}, and {folds} folds need {needed}. "

@@ -1,0 +1,84 @@
+"""How far a model's calls can be trusted: MODEL TEST_FOLDER [LARGE_SLIDES_FOLDER].
+
+TEST_FOLDER has small slides and a labels.csv. Blurred, magnified and drawn slides are made from them.
+The large slides, of a thousand patches or more, test the provisional call.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tifffile
+
+import ovascope
+from ovascope.demo.drawing import LOOKS, draw_section
+from ovascope.features.order import spread_order
+from ovascope.models.scheme import Calibration
+from ovascope.slides.opening import slides_in
+from ovascope.training.labels import read_labels
+
+
+def altered(result, number):
+    slide = result.slide
+    pixels, y, x = slide.source.read(0, 0, 0, slide.width, slide.height), slide.height // 2, slide.width // 2
+    yield "blurred (sigma 1.5 µm)", cv2.GaussianBlur(pixels, (0, 0), 3)
+    yield (
+        "magnified four times",
+        cv2.resize(pixels[y - 160 : y + 160, x - 192 : x + 192], None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC),
+    )
+    yield "synthetic", draw_section(list(LOOKS)[number % 5], 1792, 1536, number)[0]
+
+
+def calibration_error(model, pairs):
+    """Expected calibration error of the likeliest class, in five bins of equal size."""
+    shares = [(model.predict(result.bag).decision.probabilities, label) for result, label in pairs]
+    rows = np.array(sorted((max(p.values()), max(p, key=p.get) == label) for p, label in shares if p))
+    return sum(abs((part[:, 0] - part[:, 1]).sum()) for part in np.array_split(rows, 5)) / len(rows)
+
+
+def report(what, flags):
+    print(f"{what}: {sum(flags)} of {len(flags)}", flush=True)
+
+
+def main(name, folder, large=None):
+    model, folder = ovascope.load_model(name), Path(folder)
+    rows = read_labels(folder / "labels.csv").rows
+    pairs = [(ovascope.analyse(folder / f"{row.slide}.svs", model), row.label) for row in rows]
+    ill = [(result, label) for result, label in pairs if label != "normal"]
+    report(
+        "Healthy slides with no carcinoma found",
+        [r.reading.decision.tumour_free for r, label in pairs if label == "normal"],
+    )
+    report("Other slides with no carcinoma found", [r.reading.decision.tumour_free for r, _ in ill])
+    report("No call", [r.call is None and not r.reading.decision.tumour_free for r, _ in pairs])
+    report("Wrong calls that are flagged", [bool(r.doubts) for r, label in ill if r.call not in (label, None)])
+    report("Right calls that are flagged", [bool(r.doubts) for r, label in ill if r.call == label])
+    after, manifest = calibration_error(model, ill), model.manifest
+    raw = [Calibration(offset=np.mean(manifest.thresholds)), Calibration()]
+    model.manifest = manifest.model_copy(update={"calibrations": raw})
+    print(f"Calibration error: {calibration_error(model, ill):.3f} before, {after:.3f} after")
+    model.manifest, refused = manifest, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, (result, _) in enumerate(ill[:20]):
+            for kind, pixels in altered(result, number):
+                tifffile.imwrite(path := Path(scratch, "a.tif"), pixels, tile=(256, 256), compression="jpeg")
+                with ovascope.open_slide(path, 0.5) as slide:
+                    refused.setdefault(kind, []).append("unlike" in (ovascope.analyse(slide, model).reason or ""))
+    for kind, flags in refused.items():
+        report(f"No call when {kind}", flags)
+    finals = [ovascope.analyse(path, model) for path in slides_in(Path(large))] if large else []
+    for count in (100, 200, 400) if large else ():
+        samples = [np.argsort(spread_order(result.bag.patches)) < count for result in finals]
+        calls = [
+            model.predict(result.bag.only(sample)).decision.call for result, sample in zip(finals, samples, strict=True)
+        ]
+        report(
+            f"Provisional calls from {count} patches that match the final one",
+            [c == r.call for c, r in zip(calls, finals, strict=True)],
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

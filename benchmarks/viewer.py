@@ -1,0 +1,85 @@
+"""The panel at work: SLIDE MODEL [ANNOTATIONS]."""
+
+import json
+import os
+import statistics
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import napari
+import numpy as np
+import shapely
+from qtpy.QtCore import QEventLoop, QTimer
+
+import ovascope
+from ovascope.analysis import result_of
+from ovascope.slides.patches import Patches
+from ovascope.viewer.app import give_room, panel_of
+
+path, model, *annotations = sys.argv[1:]
+panel = panel_of(napari.Viewer())
+give_room(panel)
+session, found = panel.session, {}
+
+
+def until(condition, action=lambda: None):
+    """The seconds from `action` to `condition`, and the event loop's gaps meanwhile."""
+    loop, timer, ticks = QEventLoop(), QTimer(interval=5), [time.perf_counter()]
+    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
+    action()
+    timer.start()
+    loop.exec()
+    return ticks[-1] - ticks[0], np.diff(ticks)
+
+
+def idle():
+    return not any(runner.busy for runner in session.runners)
+
+
+session.choose(ovascope.load_model(model))
+until(idle, lambda: session.open(Path(path)))
+found["First heatmap, with loading torch and the network, s"], _ = until(lambda: session.result, session.analyse)
+arrived = int(session.result.partial.arrived.sum())
+seconds, gaps = until(lambda: not session.work.busy)
+until(idle)
+found |= {"extractor": session.model.features.extractor, "rate": (len(session.result.bag) - arrived) / seconds}
+found |= {"The whole slide, s": seconds, "Event-loop gap, 99th percentile, ms": 1000 * np.percentile(gaps, 99)}
+session.show(None)
+found["Opened again, to the heatmap, s"], _ = until(lambda: session.result, lambda: session.open(Path(path)))
+until(idle)
+start = time.perf_counter()
+ovascope.write_report(session.result, "r.pdf", "r.html", "r.json")
+found["Report in three formats, s"] = time.perf_counter() - start
+
+if annotations:  # the paper's largest slide, laid under the annotations
+    regions = ovascope.read_annotations(annotations[0]).regions
+    left, top, right, bottom = shapely.total_bounds([region.shape for region in regions])
+    corners = (
+        np.argwhere(np.ones((186, 186)))[:34_412] * 256 + np.array([left + right, top + bottom], int) // 2 - 93 * 256
+    )
+    bag = replace(
+        session.result.bag,
+        features=np.resize(session.result.bag.features, (34_412, session.model.features.width)),
+        patches=Patches(corners, 256),
+    )
+    session.edit(regions)
+    until(idle, lambda: session._take(result_of(session.slide, session.model, bag, session.annotations)))
+    delays, rng = [], np.random.default_rng(0)
+    for point in rng.choice(shapely.get_coordinates([region.shape for region in regions]), 15):
+        ring = shapely.get_coordinates(shapely.Point(point).buffer(rng.uniform(300, 3000)))[:-1, ::-1]
+        before = session.result
+        delays.append(
+            until(
+                lambda before=before: session.result is not before,
+                lambda ring=ring: panel.outlines.layer.add_polygons([ring]),
+            )[0]
+        )
+        until(idle)
+    found |= {
+        "Edit to new numbers, median, ms": 1000 * statistics.median(delays),
+        "Edit to new numbers, worst, ms": 1000 * max(delays),
+    }
+print(json.dumps(found), flush=True)
+os._exit(0)
