@@ -7,6 +7,7 @@ import sys
 import time
 
 import napari
+import numpy as np
 from qtpy.QtWidgets import QApplication
 
 reader, slide = sys.argv[1:]
@@ -17,7 +18,7 @@ if reader == "ovascope":
 else:
     import napari_wsi.reader  # noqa: F401
 canvas.setFixedSize(900, 650)
-viewer.add_image([[0, 1]])  # napari's first layer pays for its shaders, whoever reads it
+viewer.add_image(np.eye(2))  # napari's first layer pays for its shaders, whoever reads it
 
 
 def timed(action):

@@ -51,7 +51,7 @@ def ovascope(name, slide):
     )
 
 
-def lazyslide(name, slide, **options):
+def lazyslide(name, slide):
     import lazyslide as zs
     from wsidata import open_wsi
 
@@ -61,7 +61,7 @@ def lazyslide(name, slide, **options):
         wsi = open_wsi(slide, store="out.zarr")
         zs.pp.find_tissues(wsi)
         zs.pp.tile_tissues(wsi, 256, mpp=0.5)
-        zs.tl.feature_extraction(wsi, network, transform=TRANSFORM, device=DEVICE, pbar=False, **options)
+        zs.tl.feature_extraction(wsi, network, transform=TRANSFORM, device=DEVICE, pbar=False)
         wsi.write()
         return len(wsi.shapes["tiles"])
 
@@ -97,7 +97,10 @@ def dataloader(name, slide):
 
 if __name__ == "__main__":
     tool, *inputs = sys.argv[1:]
-    options = {"amp": True, "autocast_dtype": torch.bfloat16, "batch_size": 8} if tool.endswith("-bf16") else {}
-    work = globals()[tool.removesuffix("-bf16")](*inputs, **options)
+    if tool == "single":  # Ovascope as on a CPU without bfloat16
+        from ovascope.features import encoder
+
+        tool, encoder.quick_dtype = "ovascope", lambda device: torch.float32
+    work = globals()[tool](*inputs)
     start = time.perf_counter()
     print(json.dumps({"rate": work() / (time.perf_counter() - start)}))

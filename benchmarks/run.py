@@ -43,6 +43,14 @@ def extraction(options: argparse.Namespace) -> None:
                 python = options.peers if peer.startswith("lazyslide") else sys.executable
                 theirs = measure("extraction.py", peer, name, slide, python=python)["rate"]
                 row(f"{name}, {slide.name}, patches/s", ours, peer, theirs, rate=True)
+            if options.single:
+                row(
+                    "The same in single precision",
+                    measure("extraction.py", "single", name, slide)["rate"],
+                    peer,
+                    theirs,
+                    rate=True,
+                )
 
 
 def training(options: argparse.Namespace) -> None:
@@ -93,8 +101,9 @@ def main() -> None:
     parser.add_argument("--annotations", type=file, help="a file of many vertices, for the live numbers")
     parser.add_argument("--model", default="demo-resnet18", help="for the viewer; a name or an absolute path")
     parser.add_argument("--extractor", action="append")
-    parser.add_argument("--peer", action="append", choices=["lazyslide", "lazyslide-bf16", "dataloader"])
+    parser.add_argument("--peer", action="append", choices=["lazyslide", "dataloader"])
     parser.add_argument("--peers", help="a Python that has the peers; by default one is made in .venv-peers")
+    parser.add_argument("--single", action="store_true", help="also time extraction without half precision")
     parser.add_argument("--only", action="append", choices=parts)
     options = parser.parse_args()
     options.peers = options.peers or peers_python()

@@ -164,6 +164,26 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, name):
         finish(find_patches(open_slide(path, 0.5)))
 
 
+def test_leica_scn_places_its_scan_within_the_glass(tmp_path):
+    size = 'sizeX="1531" sizeY="1270"'
+    scan = (
+        f'<image><creationDate>2020-01-01T00:00:00Z</creationDate><device model="a" version="1"/>'
+        f'<pixels {size}><dimension {size} r="0" ifd="0"/></pixels>'
+        '<view sizeX="765500" sizeY="635000" offsetX="256000" offsetY="128000"/>'
+        "<scanSettings><objectiveSettings><objective>20</objective></objectiveSettings><illuminationSettings>"
+        "<numericalAperture>0.7</numericalAperture><illuminationSource>brightfield</illuminationSource>"
+        "</illuminationSettings></scanSettings></image>"
+    )
+    text = '<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
+    text += f'<collection sizeX="2000000" sizeY="1000000">{scan}</collection></scn>'
+    options = {"resolution": (20_000, 20_000), "resolutionunit": "centimeter", "compression": "lzw", "metadata": None}
+    tifffile.imwrite(tmp_path / "a.scn", PIXELS, tile=(256, 256), bigtiff=True, description=text, **options)
+    slide = open_slide(tmp_path / "a.scn")
+    assert (slide.width, slide.mpp, slide.source.origin) == (4000, 0.5, (512, 256))
+    assert np.array_equal(read_patch(slide, 1024, 768, 256), PIXELS[512:768, 512:768])
+    assert (read_patch(slide, 0, 0, 256) == 255).all()
+
+
 def test_an_absurd_size_is_refused(tmp_path):
     Image.fromarray(PIXELS[:8, :8]).save(path := tmp_path / "a.png")
     content = bytearray(path.read_bytes())

@@ -7,7 +7,7 @@ from helpers import box
 
 from ovascope import OvascopeError, open_slide
 from ovascope.annotations.files import write_annotations
-from ovascope.workspace.recall import recall_annotations
+from ovascope.workspace.recall import Remarks, recall_annotations, save_remarks
 from ovascope.workspace.store import Workspace
 
 
@@ -47,3 +47,13 @@ def test_a_newer_workspace_is_refused():
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(OvascopeError, match="Upgrade"):
         Workspace().facts()
+
+
+def test_two_windows_that_edit_the_same_thing_keep_both_versions(slide):
+    opened, shared = open_slide(slide), box(0, 0, 9, 9)
+    Workspace().change(opened.fingerprint, [], [shared])
+    for label in ("first", "second"):
+        Workspace().change(opened.fingerprint, [shared], [replace(shared, label=label)])
+    assert labels(slide) == ["first", "second"]
+    save_remarks(opened, Workspace(), Remarks(), Remarks("HGSC", "One."))
+    assert save_remarks(opened, Workspace(), Remarks(), Remarks("", "Two.")) == Remarks("HGSC", "One. Two.")

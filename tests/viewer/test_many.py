@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import psutil
 import pytest
-from helpers import drawn_slide, read_table, section
+from helpers import CLASSES, drawn_slide, feature_cohort, grid, read_table, section, trident_file
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from viewer.user import LEFT, NO_KEY
@@ -130,3 +130,28 @@ def test_slides_that_were_left_are_let_go(user, slide, tmp_path):
         user.open(shutil.copy(slide, tmp_path / f"{number}.svs"))
         counts += [held()] if number in (2, 7) else []
     assert counts[1][0] <= counts[0][0] and counts[1][1] <= counts[0][1]
+
+
+def test_another_tools_features_off_the_grid(user, slide, ovascope, tmp_path):
+    labels = feature_cohort(tmp_path, CLASSES * 5)
+    ovascope(
+        "train",
+        labels,
+        "--features",
+        tmp_path,
+        "--extractor",
+        "a",
+        "--epochs",
+        2,
+        "--workers",
+        1,
+        "--out",
+        tmp_path / "m",
+    )
+    corners = np.vstack([grid(3, 4).corners + 32, grid(2, 4).corners + (864, 96)])
+    file = trident_file(tmp_path / "new.h5", np.random.default_rng(0).normal(size=(20, 16)), corners)
+    user.open(slide)
+    user.choose(tmp_path / "m")
+    user.click(user.panel.controls.next_step, file)
+    shown = [user.scene.map_layer.get_value((corner[::-1] + 250) * 0.5, world=True) for corner in corners]
+    assert shown == pytest.approx(user.session.result.reading.heats[0].values)

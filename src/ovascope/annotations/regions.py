@@ -57,7 +57,7 @@ def make_region(shape: Shape, label: str | None, colour: Colour | None = None, n
 
 def class_name(text: str) -> str:
     """The usual classes in one spelling, with QuPath's `Region*` and `Ignore*` among them."""
-    text = " ".join(text.split())
+    text = " ".join(text.replace("\0", "").split())
     known = {name.casefold(): name for name in COLOURS}
     return known.get(text.casefold().removesuffix("*"), text or UNCLASSIFIED)
 

@@ -1,5 +1,6 @@
 """The `ovascope` command."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -44,6 +45,8 @@ def _ovascope(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a slide's name may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="ovascope")
     except Exception as error:  # the last stop: a user gets a message, never a traceback

@@ -33,4 +33,5 @@ def likeness(features: NDArray, example: NDArray) -> NDArray[np.float32]:
 
 def distance_to(centroids: NDArray, features: NDArray) -> float:
     """The median, over a slide's patches, of the cosine distance to the nearest centroid."""
-    return float(np.median(1 - (unit(features) @ unit(centroids).T).max(axis=1)))
+    parts = np.array_split(features, len(features) // 4096 + 1)  # so that no copy of a whole bag is made
+    return float(np.median(np.concatenate([1 - (unit(part) @ unit(centroids).T).max(axis=1) for part in parts])))

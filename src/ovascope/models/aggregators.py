@@ -17,7 +17,7 @@ class Aggregator(nn.Module, ABC):
         self.build(classes, dropout)
 
     def project(self, bag: Tensor) -> Tensor:
-        return self.dropout(self.linear(bag).relu())
+        return self.dropout(self.linear(bag).relu_())
 
     @abstractmethod
     def build(self, classes: int, dropout: float) -> None:

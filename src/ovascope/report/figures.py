@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import cv2
 import matplotlib
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
 
 from ovascope.annotations.regions import Region
 from ovascope.core.progress import finish
@@ -19,6 +21,7 @@ from ovascope.slides.tiling import read_patch
 from ovascope.slides.tissue import black_as_glass
 
 COLOUR_MAP = "viridis"  # readable with any colour vision, and unlike H&E
+FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 _FOOT = 64
 _INK = (40, 40, 40)
 
@@ -79,7 +82,7 @@ class Canvas:
             um = max(n * 10**p for n in (1, 2, 5) for p in range(6) if n * 10**p * per_um < 180 or n * 10**p == 1)
             y, end = len(image) - _FOOT // 2, 4 + round(um * per_um)
             cv2.rectangle(image, (4, y - 3), (end, y + 3), _INK, -1)
-            _write(image, f"{um / 1000:g} mm", end + 10, y + 9)
+            _write(image, f"{um / 1000:g} mm" if um >= 1000 else f"{um} µm", end + 10)
 
 
 def heat_colours(values: NDArray) -> NDArray[np.uint8]:
@@ -89,12 +92,14 @@ def heat_colours(values: NDArray) -> NDArray[np.uint8]:
 def _colour_bar(image: Pixels) -> None:
     y, right = len(image) - _FOOT // 2, image.shape[1] - 80
     image[y - 11 : y + 11, right - 220 : right] = heat_colours(np.linspace(0, 1, 220))
-    _write(image, "low", right - 280, y + 9)
-    _write(image, "high", right + 10, y + 9)
+    _write(image, "low", right - 280)
+    _write(image, "high", right + 10)
 
 
-def _write(image: Pixels, text: str, x: int, y: int) -> None:
-    cv2.putText(image, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.9, _INK, 1, cv2.LINE_AA)
+def _write(image: Pixels, text: str, x: int) -> None:
+    foot = Image.fromarray(image[-_FOOT:])
+    ImageDraw.Draw(foot).text((x, _FOOT // 2), text, _INK, ImageFont.truetype(FONTS / "DejaVuSans.ttf", 26), "lm")
+    image[-_FOOT:] = np.asarray(foot)
 
 
 def jpeg(image: Pixels) -> bytes:

@@ -2,11 +2,9 @@
 
 import io
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
-import matplotlib
 from reportlab import platypus, rl_config
 from reportlab.graphics.shapes import Drawing, Line, Rect
 from reportlab.lib.colors import HexColor
@@ -16,6 +14,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.ttfonts import TTFont
 
 from ovascope.report.blocks import Bars, Block, PageBreak, Pictures, Table, Text
+from ovascope.report.figures import FONTS
 
 _MARGIN = 42
 _WIDTH = A4[0] - 2 * _MARGIN - 12  # a frame pads each side by 6
@@ -23,7 +22,7 @@ _TALLEST_PICTURE = 215
 
 rl_config.useA85 = 0  # encoding pictures as text is slow, and makes them larger
 for _name in ("DejaVuSans", "DejaVuSans-Bold"):  # PDF's built-in fonts lack most alphabets
-    pdfmetrics.registerFont(TTFont(_name, Path(matplotlib.get_data_path(), "fonts", "ttf", f"{_name}.ttf")))
+    pdfmetrics.registerFont(TTFont(_name, FONTS / f"{_name}.ttf"))
 
 
 def _style(size: float, bold: bool = False, colour: str = "#1d2330", **more: Any) -> ParagraphStyle:

@@ -137,6 +137,8 @@ def _table(rows: Rows) -> Table:
     columns = [key for key in keys if not (key.endswith(("_sd", "_low", "_high")) and key.rsplit("_", 1)[0] in keys)]
 
     def words(row: dict[str, Any], key: str) -> str:
+        if "p" in key.split("_") and row[key] is not None and row[key] < 0.001:
+            return "<0.001"
         if f"{key}_low" in row:
             return f"{_shown(row[key])} [{_shown(row[f'{key}_low'])}, {_shown(row[f'{key}_high'])}]"
         return f"{_shown(row[key])} ± {_shown(row[f'{key}_sd'])}" if f"{key}_sd" in row else _shown(row.get(key))

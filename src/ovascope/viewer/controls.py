@@ -1,6 +1,7 @@
 """The top of the panel: the slide, the model, and the one button for the next step."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar, QWidget
@@ -108,7 +109,7 @@ class Controls(Part):
             name = "Export provisional report…" if session.result.provisional else "Export report…"
             return name, "Save the report as PDF, HTML and JSON.", self.export_report
         if session.model.features.imported:
-            return "Choose the feature file…", "This model takes another tool's features.", self._pick_features
+            return "Choose the feature file…", "This model takes another tool's features.", partial(pick_features, self)
         name = "Finish the analysis" if session.result else "Download and analyse" if self._missing else "Analyse"
         return name, "Find the tissue, read it patch by patch, and apply the model.", session.analyse
 
@@ -202,6 +203,8 @@ class Controls(Part):
             self.session.weights = path
             self.session.analyse()
 
-    def _pick_features(self) -> None:
-        if path := self.ask_file("Choose this slide's features", patterns("Features", imported.ENDINGS), "features"):
-            self.session.analyse(path)
+
+def pick_features(part: Part) -> None:
+    part.session.require_slide()
+    if path := part.ask_file("Choose this slide's features", patterns("Features", imported.ENDINGS), "features"):
+        part.session.analyse(path)

@@ -15,6 +15,7 @@ from ovascope.models.sharing import add_model, export_model, free_folder
 from ovascope.models.trained import TrainedModel
 from ovascope.training.labels import Labels, labels_from, read_labels
 from ovascope.training.recipe import load_recipe
+from ovascope.viewer.controls import pick_features
 from ovascope.viewer.widgets import NOTE_STYLE, Grid, Part, Words, row, tooltip
 from ovascope.viewer.worklist_tab import WorklistTab
 
@@ -38,6 +39,11 @@ class ModelsTab(Part):
             menu.addAction(title).triggered.connect(session.guard(action))
         self.export = self.button(
             "Export…", "Save the model for a colleague. It holds nothing of your slides.", self._export
+        )
+        self.features = self.button(
+            "Features…",
+            "Analyse the open slide from a feature file that you already have.",
+            lambda: pick_features(self),
         )
         self.form = widgets.Container(
             widgets=[
@@ -75,7 +81,13 @@ class ModelsTab(Part):
         self.train = self.button("Train", "Train and cross-validate a model in the background.", self._train)
         heading = Words("Train a model on your own slides", "font-weight: bold")
         self.stack(
-            self.card, self.confusion, row(self.add, self.export), heading, self.form.native, self.download, self.train
+            self.card,
+            self.confusion,
+            row(self.add, self.export, self.features),
+            heading,
+            self.form.native,
+            self.download,
+            self.train,
         )
         session.model_changed.connect(session.guard(self._show_card))
         self._show_card()

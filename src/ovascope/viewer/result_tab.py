@@ -1,14 +1,14 @@
 """The call, both stages, and the pathologist's own words."""
 
 from qtpy.QtCore import QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPaintEvent
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QTextCursor
 from qtpy.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 
 from ovascope.models.decision import Stage
 from ovascope.report import wording
 from ovascope.viewer.session import Session
 from ovascope.viewer.widgets import NOTE_STYLE, Part, Words, tooltip
-from ovascope.workspace.recall import Remarks, recall_remarks
+from ovascope.workspace.recall import Remarks, recall_remarks, save_remarks
 
 _LINE = 17
 
@@ -52,8 +52,9 @@ class ResultTab(Part):
         self.diagnosis = QLineEdit(placeholderText="Your diagnosis, for the report")
         self.comment = QPlainTextEdit(placeholderText="Your comment", tabChangesFocus=True)
         self.comment.setFixedHeight(52)
-        self.diagnosis.textEdited.connect(session.guard(lambda: self._save(diagnosis=self.diagnosis.text())))
-        self.comment.textChanged.connect(session.guard(lambda: self._save(comment=self.comment.toPlainText())))
+        self._seen = Remarks()
+        self.diagnosis.textEdited.connect(session.guard(self._save))
+        self.comment.textChanged.connect(session.guard(self._save))
         stages = (widget for pair in self.stages for widget in pair)
         small = Words(wording.RESEARCH_ONLY, "font-size: 10px")
         self.stack(self.headline, self.notes, *stages, self.agreement, self.diagnosis, self.comment, small)
@@ -83,6 +84,7 @@ class ResultTab(Part):
             self._fill(recall_remarks(slide, self.session.workspace), True)
 
     def _fill(self, remarks: Remarks, enabled: bool) -> None:
+        self._seen = remarks
         self.diagnosis.setEnabled(enabled)
         self.comment.setEnabled(enabled)
         self.diagnosis.setText(remarks.diagnosis)
@@ -90,5 +92,9 @@ class ResultTab(Part):
         self.comment.setPlainText(remarks.comment)
         self.comment.blockSignals(False)
 
-    def _save(self, **words: str) -> None:
-        self.session.workspace.note(self.session.require_slide().fingerprint, **words)
+    def _save(self) -> None:
+        typed = Remarks(self.diagnosis.text(), self.comment.toPlainText())
+        self._seen = save_remarks(self.session.require_slide(), self.session.workspace, self._seen, typed)
+        if self._seen != typed:
+            self._fill(self._seen, True)
+            self.comment.moveCursor(QTextCursor.MoveOperation.End)

@@ -1,7 +1,7 @@
 """What the user already has for a slide: saved work, and the annotation file beside it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
 from ovascope.annotations.files import find_annotations, read_annotations
@@ -31,6 +31,16 @@ def recall_slide(path: Path, mpp: float | None, workspace: Workspace) -> Slide:
 def recall_remarks(slide: Slide, workspace: Workspace) -> Remarks:
     facts = workspace.facts(slide.fingerprint)
     return Remarks(facts.get("diagnosis", ""), facts.get("comment", ""))
+
+
+def save_remarks(slide: Slide, workspace: Workspace, seen: Remarks, typed: Remarks) -> Remarks:
+    """What another window has written since this one last looked is kept, ahead of what was typed."""
+    fields = zip(astuple(recall_remarks(slide, workspace)), astuple(seen), astuple(typed), strict=True)
+    joined = Remarks(
+        *(new if stored == old else stored if new == old else f"{stored} {new}" for stored, old, new in fields)
+    )
+    workspace.note(slide.fingerprint, **asdict(joined))
+    return joined
 
 
 def recall_annotations(slide: Slide, workspace: Workspace, keep: bool = False) -> Annotations:

@@ -4,7 +4,9 @@ Each change is one small transaction, so a kill loses nothing and two windows ne
 """
 
 import json
+import math
 import sqlite3
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -56,11 +58,7 @@ class Workspace:
     def regions(self, slide: str) -> dict[Region, str | None]:
         """Each region, with the name of the file that it came from if it has not been edited since."""
         rows = self._select("SELECT id, feature, source FROM regions WHERE slide = ? ORDER BY rowid", slide)
-        return {
-            replace(region, id=name): source
-            for name, feature, source in rows
-            for region in parse_geojson(json.loads(feature), Counter())
-        }
+        return {replace(_parsed(feature), id=name): source for name, feature, source in rows}
 
     def change(
         self,
@@ -71,10 +69,16 @@ class Workspace:
         facts: dict[str, Any] | None = None,
     ) -> None:
         """Write only what differs between `before` and `after`."""
-        kept, old = {region.id for region in after}, set(before)
+        kept, old = set(after), set(before)
         with self._transaction() as database:
-            gone = [(slide, region.id) for region in before if region.id not in kept]
-            database.executemany("DELETE FROM regions WHERE slide = ? AND id = ?", gone)
+            for region in (region for region in before if region not in kept):
+                place = (slide, region.id)
+                taken = database.execute("DELETE FROM regions WHERE slide = ? AND id = ? RETURNING feature", place)
+                for (feature,) in taken.fetchall():
+                    if not _same(_parsed(feature), region):  # another window has edited it: that version stays too
+                        database.execute(
+                            "INSERT INTO regions VALUES (?, ?, ?, NULL)", (slide, str(uuid.uuid4()), feature)
+                        )
             new = [(slide, r.id, json.dumps(to_feature(r)), source) for r in after if r not in old]
             database.executemany("REPLACE INTO regions VALUES (?, ?, ?, ?)", new)
             database.executemany("REPLACE INTO facts VALUES (?, ?, ?)", _rows(slide, facts or {}))
@@ -90,3 +94,15 @@ class Workspace:
 
 def _rows(slide: str, facts: dict[str, Any]) -> Iterable[tuple[str, str, str]]:
     return [(slide, key, json.dumps(value)) for key, value in facts.items()]
+
+
+def _parsed(feature: str) -> Region:
+    return next(parse_geojson(json.loads(feature), Counter()))
+
+
+def _same(first: Region, second: Region) -> bool:
+    return (
+        first.label == second.label
+        and math.isclose(first.shape.area, second.shape.area)
+        and first.shape.centroid.equals_exact(second.shape.centroid, 1e-4)
+    )
