@@ -5,12 +5,14 @@ import os
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import napari
 import numpy as np
 from qtpy.QtWidgets import QApplication
 
-reader, slide = sys.argv[1:]
+reader, slide = sys.argv[1], "alone.svs"
+Path(slide).symlink_to(sys.argv[2])  # without its annotation file, which the peer would not load
 viewer = napari.Viewer()
 canvas, camera = viewer.window._qt_viewer.canvas.native, viewer.scene.camera
 if reader == "ovascope":

@@ -26,7 +26,7 @@ session, found = panel.session, {}
 
 def until(condition, action=lambda: None):
     """The seconds from `action` to `condition`, and the event loop's gaps meanwhile."""
-    loop, timer, ticks = QEventLoop(), QTimer(interval=5), [time.perf_counter()]
+    loop, timer, ticks = QEventLoop(), QTimer(interval=10), [time.perf_counter()]
     timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
     action()
     timer.start()
@@ -69,14 +69,11 @@ if annotations:  # the paper's largest slide, laid under the annotations
     delays, rng = [], np.random.default_rng(0)
     for point in rng.choice(shapely.get_coordinates([region.shape for region in regions]), 15):
         ring = shapely.get_coordinates(shapely.Point(point).buffer(rng.uniform(300, 3000)))[:-1, ::-1]
-        before = session.result
-        delays.append(
-            until(
-                lambda before=before: session.result is not before,
-                lambda ring=ring: panel.outlines.layer.add_polygons([ring]),
-            )[0]
-        )
-        until(idle)
+        shown, start = [], time.perf_counter()
+        session.result_changed.connect(listener := lambda shown=shown: shown.append(time.perf_counter()))
+        until(idle, lambda ring=ring: panel.outlines.layer.add_polygons([ring]))
+        session.result_changed.disconnect(listener)
+        delays.append(shown[0] - start)
     found |= {
         "Edit to new numbers, median, ms": 1000 * statistics.median(delays),
         "Edit to new numbers, worst, ms": 1000 * max(delays),

@@ -177,7 +177,7 @@ class _Previews:
 
     def __init__(self, slide: Slide, model: Model, annotations: Annotations) -> None:
         self._slide, self._model, self._annotations = slide, model, annotations
-        self._due = 0.0
+        self._due, self._began = 0.0, time.monotonic()
 
     def __call__(self, progress: Progress) -> Progress:
         start = time.monotonic()
@@ -192,7 +192,8 @@ class _Previews:
         return replace(progress, news=result)
 
     def _pause(self, spent: float) -> float:
-        return max(1.0, 20 * spent)
+        """Longer as the map settles, since drawing it takes time from extraction."""
+        return max(1.0, 20 * spent, min(30, (time.monotonic() - self._began) / 3))
 
 
 def _imported(slide: Slide, path: Path) -> Job[Bag]:

@@ -127,7 +127,7 @@ def test_changing_slide_mid_run_never_shows_the_other_slides_result(user, model,
     slow.set()
     user.wait(lambda: not QThreadPool.globalInstance().activeThreadCount())
     user.settle()
-    assert user.session.result is None and [layer.name for layer in user.viewer.layers] == ["other", "Annotations"]
+    assert user.session.result is None and [layer.name for layer in user.viewer.layers] == ["other"]
 
 
 def test_an_analysed_slide_comes_back_with_its_result(analysed, slide, tmp_path):

@@ -7,17 +7,26 @@ from numpy.typing import NDArray
 
 from ovascope.slides.patches import Patches
 
+_SINGLES, _RUN = 512, 32
+
 
 def spread_order(patches: Patches) -> NDArray[np.intp]:
     """An order whose every beginning is an even sample of the tissue.
 
-    The patches are laid along a Z curve, which keeps neighbours together, and picked from it in
-    golden-ratio steps, which always fall into the widest gap.
+    The patches are laid along a Z curve, which keeps neighbours together, and picked from it in golden-ratio
+    steps, which always fall into the widest gap. After the first few hundred, short runs of the curve are
+    picked in place of single patches, since neighbours share the file's tiles.
     """
     cells = (patches.corners - patches.corners.min(axis=0)) // patches.size
     curve = sum(((cells >> bit & 1) << (2 * bit, 2 * bit + 1)).sum(axis=1) for bit in range(16))
-    steps = np.arange(len(patches)) * (np.sqrt(5) - 1) / 2 % 1
-    return np.argsort(curve, kind="stable")[np.argsort(np.argsort(steps))]
+    count = len(patches)
+    singles = _golden_ranks(count)[:_SINGLES]
+    runs = (_golden_ranks(-(-count // _RUN))[:, None] * _RUN + np.arange(_RUN)).ravel()
+    return np.argsort(curve, kind="stable")[np.concatenate([singles, runs[(runs < count) & ~np.isin(runs, singles)]])]
+
+
+def _golden_ranks(count: int) -> NDArray[np.intp]:
+    return np.argsort(np.argsort(np.arange(count) * (np.sqrt(5) - 1) / 2 % 1))
 
 
 class Watcher:

@@ -56,7 +56,7 @@ class Outlines(QObject):
     def use(self, mode: str, cutting: bool = False) -> None:
         """Take up one of napari's tools."""
         self.session.require_notebook()
-        self._show()
+        self._show(even_if_empty=True)
         assert self.layer is not None
         self.layer.visible = True
         self.viewer.layers.selection.active = self.layer
@@ -95,11 +95,13 @@ class Outlines(QObject):
 
     # From the session to the layer
 
-    def _show(self) -> None:
+    def _show(self, even_if_empty: bool = False) -> None:
         slide = self.session.slide
         if slide is None or self.session.notebook is None:
             return
         if self.layer is None or self.layer not in self.viewer.layers:
+            if not (even_if_empty or self.session.annotations):
+                return
             self._make_layer(slide)
         layer, regions = self.layer, set(self.session.annotations)
         assert layer is not None

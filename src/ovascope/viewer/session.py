@@ -1,5 +1,6 @@
 """What one window is working on. Widgets and layers show this state, and change it only through here."""
 
+import importlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,7 +11,7 @@ from qtpy.QtCore import QObject, Signal
 from ovascope.alignment.metrics import Alignment
 from ovascope.analysis import Result, analysing
 from ovascope.annotations.files import read_annotations
-from ovascope.annotations.regions import Annotations, Region
+from ovascope.annotations.regions import IGNORE, ONLY_HERE, Annotations, Region
 from ovascope.batch.calls import record_call
 from ovascope.comparison import Comparison
 from ovascope.core.errors import OvascopeError, explain
@@ -126,6 +127,8 @@ class Session(QObject):
             found, problem = recall_annotations(slide, self.workspace, keep=True), None
         except OvascopeError as error:  # a bad file beside the slide must not keep the user from their saved work
             found, problem = Annotations(tuple(self.workspace.regions(slide.fingerprint)), (str(error),)), error
+        if found:
+            importlib.import_module("pandas")  # napari's first Shapes layer would, and hold up the window
         return Notebook(self.workspace, slide.fingerprint, found), problem
 
     def _recalled(self, outcome: tuple[Notebook, Exception | None]) -> None:
@@ -286,7 +289,17 @@ class Session(QObject):
 
     def _change(self, action: Callable[[Notebook], None]) -> None:
         notebook = self.require_notebook()
+        before = set(notebook.annotations)
         action(notebook)
+        changed = before ^ set(notebook.annotations)
+        # One outline's numbers take a few milliseconds, so they can be in the very frame that shows it.
+        if (
+            self._latest
+            and set(self._latest.annotations) == before
+            and len(changed) <= 2
+            and all(r.label not in (ONLY_HERE, IGNORE) for r in changed)
+        ):
+            self._publish(self._latest.annotated(notebook.annotations), False)
         self._refresh()
         self.guard(notebook.save)()
         self.annotations_changed.emit()

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 
 from ovascope.core.progress import Job, Progress
 
-_REPORT_EVERY_SECONDS = 0.1
+_REPORT_EVERY_SECONDS = 0.3
 _THREADS = 12  # Qt allows one per core, and a live update must never queue behind an extraction
 
 
