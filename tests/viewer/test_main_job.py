@@ -214,3 +214,13 @@ def test_settings_are_remembered_and_naparis_left_alone(analysed, qtbot, monkeyp
     assert (second.session.model.location, second.scene.opacity, second.scene.colours) == (str(model), 0.8, "cividis")
     assert not get_settings().experimental.async_ and not get_settings().plugins.extension2reader
     second.leave()
+
+
+def test_closing_the_panel_takes_its_layers_and_keeps_the_annotations(analysed, slide):
+    user = analysed
+    user.draw("Rectangle", (400, 400), (600, 600), (800, 800))
+    user.viewer.window.remove_dock_widget(user.panel)
+    assert list(user.viewer.layers) == []
+    user.open_panel()
+    user.open(slide)
+    assert [layer.name for layer in user.viewer.layers] == ["new", "Heatmap", "Annotations"]

@@ -111,7 +111,7 @@ def _fill(
                     if (new := ~draft.done[rows]).any():
                         draft.add(rows[new], encoder(pixels if new.all() else pixels[new]))
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
-                    saved = _save(drafts)
+                    saved = _save(drafts, slide)
                 yield Progress(
                     "Extracting features",
                     min(int(d.done.sum()) for d in drafts),
@@ -120,11 +120,13 @@ def _fill(
                     news=drafts if watcher else None,
                 )
     except BaseException:  # Cancel and Ctrl-C too
-        _save(drafts)
+        with suppress(OvascopeError, OSError):  # the first failure is the one to tell
+            _save(drafts, slide)
         raise
 
 
-def _save(drafts: list[Draft]) -> float:
+def _save(drafts: list[Draft], slide: Slide) -> float:
+    slide.require_unchanged()
     for draft in drafts:
         draft.save()
     return time.monotonic()

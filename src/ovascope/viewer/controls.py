@@ -51,15 +51,9 @@ class Controls(Part):
         self.weights.hide()
         top = row(self.slide_name, self.scale, self.open)
         top.setStretch(0, 1)
-        parts = (
-            self.scale_row,
-            row(QLabel("Model"), self.models),
-            self.needs,
-            self.next_step,
-            self.step,
-            row(self.bar, self.cancel),
-        )
-        self.stack(top, *parts, self.message, self.weights, stretch=False)
+        self.stack(top, self.scale_row, row(QLabel("Model"), self.models), self.next_step, stretch=False)
+        self.status = Part(session)  # goes under the tabs, which would otherwise jump from under the mouse
+        self.status.stack(self.needs, self.step, row(self.bar, self.cancel), self.message, self.weights, stretch=False)
         session.slide_changed.connect(self._show_slide)
         session.told.connect(self._tell)
         for signal in (session.model_changed, session.slide_changed, session.result_changed):

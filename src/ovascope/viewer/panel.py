@@ -1,12 +1,11 @@
 """The dock widget."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import napari
-from qtpy.QtCore import QObject, QSize
+from qtpy.QtCore import QEvent, QSize
 from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QFrame, QScrollArea, QShortcut, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import QFrame, QScrollArea, QShortcut, QSizePolicy, QTabWidget
 
 from ovascope.viewer.annotate_tab import AnnotateTab
 from ovascope.viewer.compare_tab import CompareTab
@@ -42,7 +41,7 @@ class Panel(Part):
             scroll = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
             scroll.setWidget(page)
             self.tabs.addTab(scroll, title)
-        self.stack(self.controls, self.tabs, self.whereabouts, stretch=False)
+        self.stack(self.controls, self.tabs, self.controls.status, self.whereabouts, stretch=False)
         self.layout().setStretch(1, 1)
         self.setMinimumWidth(_WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -56,22 +55,19 @@ class Panel(Part):
         keys |= {key: self.whereabouts.buttons[f"{power}x"].click for power, key in POWER_KEYS.items()}
         for key, action in keys.items():
             QShortcut(QKeySequence(key), self).activated.connect(session.guard(action))
-        self.destroyed.connect(lambda: _release(session, scene, outlines))
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 600)
 
-    def open_tab(self, page: QWidget) -> None:
-        self.tabs.setCurrentWidget(page.parent().parent())
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:  # how napari closes a panel
+            self._release()
+        return bool(super().event(event))
 
-
-def _release(session: Session, scene: Scene, outlines: Outlines) -> None:
-    """Once the panel is gone, nothing would save an edit, so the editable outlines go too."""
-    parts: list[QObject] = [session, scene, outlines, *session.runners]
-    with suppress(RuntimeError):  # as the program ends, Qt may have deleted these already
-        for part in parts:
-            part.blockSignals(True)
-        for runner in session.runners:
+    def _release(self) -> None:
+        """The layers go with the panel: nothing would save an edit, or take the heatmap off the next slide."""
+        self.session.guard(lambda: self.session.show(None))()
+        for runner in self.session.runners:
             runner.cancel()
-        scene.release()
-        outlines.release()
+        self.scene.release()
+        self.outlines.release()

@@ -4,7 +4,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from napari.qt.threading import thread_worker
@@ -71,7 +71,7 @@ class Runner(QObject):
                 self.failed.emit(error)
             self.changed.emit()
 
-        worker = thread_worker(_messages, start_thread=False)(job, stop)
+        worker = thread_worker(_Work(_messages, job, stop), start_thread=False)()
         worker.yielded.connect(receive)
         worker.start()
         self.changed.emit()
@@ -90,6 +90,11 @@ class Runner(QObject):
             self._stop.set()
             self.progress = self._stop = None
             self.changed.emit()
+
+
+class _Work(partial):
+    def __repr__(self) -> str:  # napari shows it when the user closes the window mid-run
+        return "an Ovascope job, which will go on from here the next time"
 
 
 def _messages(job: Job[Any], stop: threading.Event) -> Iterator[tuple[str, Any]]:

@@ -60,6 +60,7 @@ class Grid(QTableWidget):
         self.setStyleSheet("QHeaderView::section { padding: 1px }")
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.horizontalHeader().setMinimumSectionSize(24)
+        self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.verticalHeader().setDefaultSectionSize(20)
         self.verticalHeader().setMinimumSectionSize(20)
         self.hide()

@@ -30,7 +30,7 @@ class WorklistTab(Part):
         self.previous = self.button("Previous", "Open the slide before this one (Page Up).", lambda: self.step(-1))
         self.next = self.button("Next", "Open the next slide (Page Down).", lambda: self.step(1))
         self.table = QTableWidget(0, 3)
-        self.table.setHorizontalHeaderLabels(["Slide", "State or call", "Your label"])
+        self.table.setHorizontalHeaderLabels(["Slide", "State", "Your label"])
         self.table.horizontalHeaderItem(_LABEL).setToolTip(tooltip("Type the true class, to train a model on it."))
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.table.horizontalHeader().setSectionResizeMode(_LABEL, QHeaderView.ResizeMode.ResizeToContents)
@@ -61,7 +61,8 @@ class WorklistTab(Part):
             self.step(1)
 
     def _model_changed(self) -> None:
-        self._problems = {}
+        self._problems, model = {}, self.session.model
+        self.table.horizontalHeaderItem(1).setText(model.preface.replace("this is ", "") if model else "State")
         self._show_all()
 
     def _show_all(self) -> None:
@@ -88,6 +89,8 @@ class WorklistTab(Part):
 
     def _show_open(self) -> None:
         if (place := self._place()) is not None:
+            if self.session.result:
+                self._problems.pop(self.entries[place], None)
             self._show_entry(self.entries[place], labelled=False)
             if self.table.currentRow() != place and self.table.state() != QAbstractItemView.State.EditingState:
                 self.table.setCurrentCell(place, 0)
