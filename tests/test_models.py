@@ -86,6 +86,14 @@ def test_between_the_limits_the_call_stays_and_is_flagged(slide, model):
     assert result.call == "HGSC" and "Unfamiliar" in result.doubts[-1]
 
 
+def test_a_slide_far_larger_than_the_training_slides_is_flagged(slide, model):
+    bag = analyse(slide, model).bag
+    doubts = [
+        load_model(model).predict(replace(bag, features=np.tile(bag.features, (n, 1)))).decision.doubts for n in (2, 9)
+    ]
+    assert [any("Unfamiliar size" in doubt for doubt in some) for some in doubts] == [False, True]
+
+
 @pytest.mark.parametrize("name", ["demo-resnet18", "demo-dinov2-small"])
 def test_demo_models_call_synthetic_slides_and_no_others(tmp_path, name):
     write_synthetic(tmp_path / "drawn.svs", "MC", 2048, 1536, 777)

@@ -11,7 +11,7 @@ import pytest
 from helpers import box, drawn_slide, read_table, save_slide
 
 import ovascope as api
-from ovascope.analysis import PROVISIONAL_FROM, analysing
+from ovascope.analysis import analysing
 from ovascope.annotations.files import write_annotations
 from ovascope.annotations.regions import Annotations
 from ovascope.core.progress import Countdown, Progress, finish
@@ -111,12 +111,13 @@ def test_region_picks_one_section_and_ignore_leaves_out(tmp_path, model):
 
 
 def test_provisional_results_are_marked_and_wait_for_their_floor(tmp_path, model, monkeypatch):
+    monkeypatch.setattr("ovascope.analysis.PROVISIONAL_FROM", 100)
     monkeypatch.setattr("ovascope.analysis._Previews._pause", lambda self, spent: 0)
     slide, seen = api.open_slide(drawn_slide(tmp_path / "a.svs", size=(4608, 3584))), []
     final = finish(
         analysing(slide, api.load_model(model), Annotations(), watcher=Watcher()), lambda p: p.news and seen.append(p)
     )
-    assert all(p.news.provisional and (p.news.call is not None) == (p.done >= PROVISIONAL_FROM) for p in seen)
+    assert all(p.news.provisional and (p.news.call is not None) == (p.done >= 100) for p in seen)
     assert seen[0].done == 8 and len(seen[0].news.reading.heats[0].values) == len(final.bag)
     assert seen[-1].news.call == final.call and not final.provisional
     api.write_report(seen[-1].news, tmp_path / "r.pdf", tmp_path / "r.json")

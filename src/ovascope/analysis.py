@@ -29,7 +29,7 @@ from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.tiling import FEWEST_PATCHES, patch_size, scale_notes
 
-PROVISIONAL_FROM = 100  # patches
+PROVISIONAL_FROM = 400  # patches; from 100, a quarter of the calls on test slides changed later
 
 
 @dataclass(frozen=True, eq=False)

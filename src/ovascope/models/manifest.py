@@ -54,6 +54,7 @@ class Familiarity(Record):
     usual: float  # for held-out training slides
     flagged_from: float
     refused_from: float
+    patches: tuple[int, int]  # the fewest and the most in a training slide
 
 
 class Manifest(Record):

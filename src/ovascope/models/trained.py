@@ -20,6 +20,8 @@ from ovascope.models.scheme import GATE
 if TYPE_CHECKING:
     from ovascope.models.ensemble import Ensemble
 
+_SIZE_FACTOR = 4  # a maximum grows with the number of patches, so a call can turn on size alone
+
 
 @dataclass(frozen=True)
 class TrainingSlides:
@@ -114,5 +116,10 @@ class TrainedModel(Model):
                 "Check the organ, the stain, the scale and the focus."
             )
             return replace(decision, call=None, reason=reason, doubts=(), distance=distance)
-        doubts = [*decision.doubts, f"Unfamiliar slide: {far}."] if distance >= limits.flagged_from else decision.doubts
+        doubts = [*decision.doubts, *[f"Unfamiliar slide: {far}."] * (distance >= limits.flagged_from)]
+        fewest, most = limits.patches
+        if not fewest / _SIZE_FACTOR <= len(features) <= most * _SIZE_FACTOR:
+            doubts.append(
+                f"Unfamiliar size: {len(features):,} patches, where the training slides had {fewest:,} to {most:,}."
+            )
         return replace(decision, doubts=doubts, distance=distance)

@@ -61,7 +61,8 @@ class Cohort:
     def familiarity(self, extractor: str) -> Summary:
         if extractor not in self._familiar:
             samples = [self.samples[extractor][case] for case in self.folds]
-            self._familiar[extractor] = summarise(samples, list(self.folds.values()), self.recipe.training.seed)
+            sizes = [self.bags[extractor][case].patches for case in self.folds]
+            self._familiar[extractor] = summarise(samples, list(self.folds.values()), sizes, self.recipe.training.seed)
         return self._familiar[extractor]
 
 

@@ -28,14 +28,16 @@ def sample(features: NDArray) -> NDArray:
     return features[rows]
 
 
-def summarise(samples: Sequence[NDArray], folds: Sequence[int], seed: int) -> Summary:
+def summarise(samples: Sequence[NDArray], folds: Sequence[int], sizes: Sequence[int], seed: int) -> Summary:
     """`samples` has some patches of each slide, and `folds` the fold that holds the slide out."""
     distances = []
     for fold in sorted(set(folds)):
         centroids = _centroids([s for s, f in zip(samples, folds, strict=True) if f != fold], seed)
         distances += [distance_to(centroids, s) for s, f in zip(samples, folds, strict=True) if f == fold]
     usual, high = np.percentile(distances, [50, 95]).clip(1e-4)
-    limits = Familiarity(usual=usual, flagged_from=_FLAGGED * high, refused_from=_REFUSED * high)
+    limits = Familiarity(
+        usual=usual, flagged_from=_FLAGGED * high, refused_from=_REFUSED * high, patches=(min(sizes), max(sizes))
+    )
     return Summary(_centroids(samples, seed), limits)
 
 
