@@ -2,7 +2,6 @@
 
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -17,7 +16,7 @@ _REPORT_EVERY_SECONDS = 0.3
 _THREADS = 12  # Qt allows one per core, and a live update must never queue behind an extraction
 
 
-_stops: weakref.WeakSet[threading.Event] = weakref.WeakSet()
+_unfinished: dict[threading.Event, Job[Any]] = {}
 
 
 @cache
@@ -29,9 +28,11 @@ def _prepare_threads() -> None:
 
 def _wind_down() -> None:
     """Before the program ends, each job saves what it has, and a report that is being written is finished."""
-    for stop in list(_stops):
+    for stop in list(_unfinished):
         stop.set()
-    QThreadPool.globalInstance().waitForDone(60_000)
+    if QThreadPool.globalInstance().waitForDone(60_000):
+        for job in list(_unfinished.values()):  # napari ends its workers without closing their jobs
+            job.close()
 
 
 class Runner(QObject):
@@ -55,7 +56,7 @@ class Runner(QObject):
     ) -> None:
         self.cancel()
         stop = self._stop = threading.Event()
-        _stops.add(stop)
+        _unfinished[stop] = job
 
         def receive(message: tuple[str, Any]) -> None:
             kind, content = message
@@ -112,3 +113,4 @@ def _messages(job: Job[Any], stop: threading.Event) -> Iterator[tuple[str, Any]]
         yield "failed", error
     finally:
         job.close()  # here, not in the window's thread: closing saves the features so far
+        _unfinished.pop(stop, None)
