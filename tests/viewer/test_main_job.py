@@ -79,7 +79,7 @@ def test_three_clicks_to_a_report_with_the_pathologists_words(user, slide, model
 
 @pytest.mark.parametrize("power", [5, 40, 400])
 def test_the_heatmap_lies_on_its_patches_at_every_zoom(user, model, tmp_path, power):
-    pixels = section()[0].copy()
+    pixels = section("HGSC", 2560, 2048)[0].copy()
     pixels[:512] = pixels[:, :768] = 255
     user.open(save_slide(tmp_path / "a.svs", pixels, compression=None))
     user.choose(model)
