@@ -81,6 +81,7 @@ def test_three_clicks_to_a_report_with_the_pathologists_words(user, slide, model
 def test_the_heatmap_lies_on_its_patches_at_every_zoom(user, model, tmp_path, power):
     pixels = section("HGSC", 2560, 2048)[0].copy()
     pixels[:512] = pixels[:, :768] = 255
+    pixels[512:560, 768:816] = (120, 60, 150)
     user.open(save_slide(tmp_path / "a.svs", pixels, compression=None))
     user.choose(model)
     user.analyse()
@@ -96,7 +97,9 @@ def test_the_heatmap_lies_on_its_patches_at_every_zoom(user, model, tmp_path, po
         at = (int(centre.y()) + dy, int(centre.x()) + dx)
         expected = matplotlib.colormaps["viridis"](heat[corner], bytes=True)[:3] if corner else (255, 255, 255)
         assert np.abs(hot[at] - expected).max() < (6 if corner else 60)
-        assert (bare[at].min() > 215) == (corner is None)
+        reach = max(1, power // 80)  # to the middle of a slide's pixel, since they blend at their edges
+        tissue = bare[int(centre.y()) + dy * reach, int(centre.x()) + dx * reach]
+        assert np.abs(tissue - ((120, 60, 150) if corner else 255)).max() < 25
 
 
 def test_provisional_then_cancel_then_finish(user, model, tmp_path, slow):
