@@ -42,6 +42,10 @@ class Extractor(Record):
         return arguments
 
     @property
+    def size(self) -> str:
+        return f"{self.megabytes} MB" if self.megabytes else "size not stated"
+
+    @property
     def definition(self) -> str:
         """A digest of all that shapes the features, besides the weights."""
         return digest_of(self.model_dump(exclude=_WHERE_FROM, exclude_defaults=True))[:16]

@@ -74,7 +74,7 @@ def download_notice(extractor: Extractor, needed: str | None = None) -> str | No
     if not extractor.repository or (needed and extractor.sha256 not in (None, needed)):
         return f"It needs its own {extractor.name} weights file."
     access = " It is gated: ask its makers for access first." * extractor.gated
-    return f"{extractor.name} is a download of {extractor.megabytes:,} MB. Licence: {extractor.licence}.{access}"
+    return f"{extractor.name} must be downloaded ({extractor.size}). Licence: {extractor.licence}.{access}"
 
 
 def _downloaded(extractor: Extractor) -> Path | None:
@@ -114,7 +114,7 @@ def _download(extractor: Extractor) -> Job[Path]:
         except Exception as error:  # handed to the waiting thread, which names the cause
             outcome.set_exception(error)
 
-    step = f"Downloading {extractor.name} ({extractor.megabytes} MB; licence: {extractor.licence})"
+    step = f"Downloading {extractor.name} ({extractor.size}; licence: {extractor.licence})"
     yield Progress(step, announce=True)
     threading.Thread(target=fetch, daemon=True).start()  # a daemon, so that Cancel need not wait for it
     while not wait([outcome], timeout=0.2).done:
