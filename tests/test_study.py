@@ -10,7 +10,7 @@ import pytest
 from helpers import CLASSES, feature_cohort, read_table, trident_file
 
 from ovascope import load_model
-from ovascope.batch.cluster import worker_environments
+from ovascope.batch.pool import Pool
 from ovascope.features.imported import read_bag
 from ovascope.study.statistics import best_against_rest, per_class, variance_shares
 from ovascope.training.scores import accuracy_interval, balanced_accuracy, confusion
@@ -143,9 +143,9 @@ def test_a_users_table_in_the_folder_stays(study, tmp_path):
 
 
 def test_each_gpu_gets_a_worker(monkeypatch):
-    monkeypatch.setattr("ovascope.batch.cluster.choose_device", lambda name: "cuda")
+    monkeypatch.setattr("ovascope.batch.pool.choose_device", lambda name: "cuda")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5,7")
-    assert [one["CUDA_VISIBLE_DEVICES"] for one in worker_environments("auto", None, 9, True)] == ["2", "5", "7"]
+    assert [one["CUDA_VISIBLE_DEVICES"] for one in Pool().environments(9, True)] == ["2", "5", "7"]
 
 
 def test_a_cluster_finishes_though_a_worker_is_killed(study, ovascope, tmp_path, cohort, model, network_log):

@@ -1,4 +1,4 @@
-from ovascope.cli.main import main
+from ovascope.cli.main import program
 
 if __name__ == "__main__":
-    main()
+    program()

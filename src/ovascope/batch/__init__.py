@@ -1,1 +1,1 @@
-"""Many slides or folds at once, on Dask."""
+"""Many slides or folds at once."""

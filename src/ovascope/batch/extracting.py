@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ovascope.batch.pool import Failure, Pool
+from ovascope.batch.pool import Pool
+from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import protect
 from ovascope.core.progress import Job

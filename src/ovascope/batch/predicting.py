@@ -8,7 +8,8 @@ from typing import Any
 
 from ovascope.analysis import analysing
 from ovascope.batch.calls import record_call
-from ovascope.batch.pool import Failure, Pool
+from ovascope.batch.pool import Pool
+from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job
 from ovascope.features.extractors import get_extractor

@@ -1,5 +1,7 @@
 """The `ovascope` command."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -42,6 +44,13 @@ def _ovascope(
         raise typer.Exit
     if context.invoked_subcommand is None:
         viewing.view()
+
+
+def program() -> None:
+    """`main` as a process of its own. Torch's million lasting objects would cost the collector a second."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -51,7 +51,8 @@ def extract(
 ) -> None:
     """Write each slide's features to OUT/EXTRACTOR/SLIDE.h5."""
     from ovascope.batch.extracting import Extraction, extract_slides, find_specs
-    from ovascope.batch.pool import Failure, Pool
+    from ovascope.batch.pool import Pool
+    from ovascope.batch.turns import Failure
     from ovascope.features.extractors import get_extractor
     from ovascope.slides.opening import list_slides, slide_name
     from ovascope.slides.tissue import TissueRule
@@ -85,8 +86,9 @@ def predict(
     workers: options.Workers = None,
 ) -> None:
     """Write each slide's report as JSON, PDF and HTML, and predictions.csv."""
-    from ovascope.batch.pool import Failure, Pool
+    from ovascope.batch.pool import Pool
     from ovascope.batch.predicting import Request, predict_slides
+    from ovascope.batch.turns import Failure
     from ovascope.models.files import load_model
     from ovascope.slides.opening import list_slides
 

@@ -14,7 +14,7 @@ class Progress:
     step: str
     done: float = 0
     total: float = 0  # 0 when the amount of work is unknown
-    main: bool = False  # the step that takes most of its job's time, and so stands for it in a batch
+    main: bool = False  # the step that needs the device; it stands for its job in a batch
     announce: bool = False  # worth a line of its own in a log
     news: Any = None  # something to show before the job ends
 

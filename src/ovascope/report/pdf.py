@@ -1,6 +1,7 @@
 """Blocks as a PDF."""
 
 import io
+import threading
 from collections.abc import Sequence
 from typing import Any
 from xml.sax.saxutils import escape
@@ -19,6 +20,7 @@ from ovascope.report.figures import FONTS
 _MARGIN = 42
 _WIDTH = A4[0] - 2 * _MARGIN - 12  # a frame pads each side by 6
 _TALLEST_PICTURE = 215
+_fonts = threading.Lock()  # all documents share one reader of each font file
 
 rl_config.useA85 = 0  # encoding pictures as text is slow, and makes them larger
 for _name in ("DejaVuSans", "DejaVuSans-Bold"):  # PDF's built-in fonts lack most alphabets
@@ -54,7 +56,8 @@ def to_pdf(title: str, banner: str, blocks: Sequence[Block]) -> bytes:
     content = io.BytesIO()
     margins = dict.fromkeys(("leftMargin", "rightMargin", "topMargin", "bottomMargin"), _MARGIN)
     document = platypus.SimpleDocTemplate(content, pagesize=A4, title=title, creator="ovascope-report", **margins)
-    document.build([_flowable(block) for block in blocks], onFirstPage=decorate, onLaterPages=decorate)
+    with _fonts:
+        document.build([_flowable(block) for block in blocks], onFirstPage=decorate, onLaterPages=decorate)
     return content.getvalue()
 
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.regions import IGNORE, ONLY_HERE
 from ovascope.batch.extracting import Extraction, extract_slides, find_specs
-from ovascope.batch.pool import Failure, Pool
+from ovascope.batch.pool import Pool
+from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError, refuse
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag

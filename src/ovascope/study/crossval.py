@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ovascope.batch.pool import Failure, Pool
-from ovascope.core.errors import refuse
+from ovascope.batch.pool import Pool
+from ovascope.batch.turns import Failure
+from ovascope.core.errors import OvascopeError, refuse
 from ovascope.core.progress import Job
 from ovascope.models.decision import Decision
 from ovascope.models.manifest import AggregatorName, Performance
@@ -167,13 +168,10 @@ def cross_validate(fits: Sequence[Fit], pool: Pool) -> Job[None]:
     # Fold by fold, so that quick and slow networks mix and the time left is about right from the start.
     todo = sorted((fit for fit in distinct.values() if not fit.finished), key=lambda fit: fit.fold)
     step = f"Training {len(todo)} of {len(distinct)} networks"
-    outcomes = yield from pool.run(step, [partial(_run, fit, pool.device) for fit in todo], one_core_each=True)
+    outcomes = yield from pool.run(step, [partial(_run, fit, pool.device) for fit in todo], training=True)
     refuse(sorted({outcome.message for outcome in outcomes if isinstance(outcome, Failure)}))
-    refuse(
-        [f"The workers' {fit.folder} is not this machine's. Use a shared folder." for fit in todo if not fit.finished][
-            :1
-        ]
-    )
+    if missing := [fit for fit in todo if not fit.finished]:
+        raise OvascopeError(f"The workers' {missing[0].folder} is not this machine's. Use a shared folder.")
 
 
 def _run(fit: Fit, device: str) -> Job[None]:

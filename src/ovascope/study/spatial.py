@@ -11,7 +11,8 @@ import numpy as np
 from ovascope.alignment.metrics import TOP_SHARES, Alignment, Heat
 from ovascope.annotations.coverage import coverage
 from ovascope.annotations.regions import findings
-from ovascope.batch.pool import Failure, Pool
+from ovascope.batch.pool import Pool
+from ovascope.batch.turns import Failure
 from ovascope.core.errors import refuse
 from ovascope.core.progress import Job, Progress
 from ovascope.features.imported import read_bag

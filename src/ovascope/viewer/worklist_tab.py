@@ -7,8 +7,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
 from ovascope.batch.calls import call_key
-from ovascope.batch.pool import Failure
 from ovascope.batch.predicting import Request, predict_one, tabulate
+from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError, explain
 from ovascope.core.progress import Job, Progress, relay
 from ovascope.report.summary import summary_file
@@ -162,7 +162,7 @@ def _work_through(entries: list[Entry], request: Request, device: str) -> Job[li
     step, outcomes = f"Working through {len(entries)} slides", list[Any]()
 
     def overall(now: Progress) -> Progress:
-        return Progress(step, len(outcomes) + (now.done / now.total if now.main else 0), len(entries))
+        return Progress(step, len(outcomes) + (now.done / (now.total or 1) if now.main else 0), len(entries))
 
     for entry in entries:
         yield Progress(step, len(outcomes), len(entries), news=(entry, outcomes[-1:]))
