@@ -145,7 +145,7 @@ def test_the_quick_path_gives_way_to_the_plain_one(tiny, fault):
         "strays": lambda x: torch.rand(len(x), 96),
         "overflows": lambda x: torch.full((len(x), 96), 1e9),
     }
-    encoder.quick, encoder._batches = wrong[fault], 0
+    encoder.quick = wrong[fault]
     assert np.array_equal(encoder(PATCHES), expected)
 
 

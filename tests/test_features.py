@@ -9,7 +9,7 @@ from PIL import Image
 
 from ovascope import OvascopeError, analyse, open_slide
 from ovascope.core.progress import finish
-from ovascope.features import extraction
+from ovascope.features import pipeline
 from ovascope.features.extraction import extract
 from ovascope.features.imported import read_attention, read_bag
 from ovascope.features.order import Watcher, even_sample, spread_order
@@ -19,8 +19,8 @@ from ovascope.features.similarity import likeness, main_components
 @pytest.fixture
 def reads(monkeypatch):
     """The corners of the patches that have been decoded."""
-    seen, read = [], extraction.read_patch
-    monkeypatch.setattr(extraction, "read_patch", lambda slide, *at: seen.append(at[:2]) or read(slide, *at))
+    seen, read = [], pipeline.read_patch
+    monkeypatch.setattr(pipeline, "read_patch", lambda slide, *at: seen.append(at[:2]) or read(slide, *at))
     return seen
 
 

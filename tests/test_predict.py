@@ -118,7 +118,7 @@ def test_provisional_results_are_marked_and_wait_for_their_floor(tmp_path, model
         analysing(slide, api.load_model(model), Annotations(), watcher=Watcher()), lambda p: p.news and seen.append(p)
     )
     assert all(p.news.provisional and (p.news.call is not None) == (p.done >= 100) for p in seen)
-    assert seen[0].done == 8 and len(seen[0].news.reading.heats[0].values) == len(final.bag)
+    assert seen[0].done == 4 and len(seen[0].news.reading.heats[0].values) == len(final.bag)
     assert seen[-1].news.call == final.call and not final.provisional
     api.write_report(seen[-1].news, tmp_path / "r.pdf", tmp_path / "r.json")
     assert all("Provisional" in page for page in pdf_pages(tmp_path / "r.pdf"))

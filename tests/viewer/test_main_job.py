@@ -15,7 +15,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QComboBox
 from viewer.user import LEFT, NO_KEY, User
 
-from ovascope.features import extraction
+from ovascope.features import pipeline
 
 
 @pytest.fixture
@@ -23,8 +23,8 @@ def slow(monkeypatch):
     """Extraction that waits at its 17th patch until the test lets it go on."""
     import threading
 
-    go, read, count = threading.Event(), extraction.read_patch, iter(range(10**6))
-    monkeypatch.setattr(extraction, "read_patch", lambda *at: (next(count) < 16 or go.wait(60)) and read(*at))
+    go, read, count = threading.Event(), pipeline.read_patch, iter(range(10**6))
+    monkeypatch.setattr(pipeline, "read_patch", lambda *at: (next(count) < 16 or go.wait(60)) and read(*at))
     yield go
     go.set()
 
@@ -58,7 +58,7 @@ def test_a_dropped_slide_opens_the_panel(qtbot, monkeypatch, slide):
     user.find_panel()
     layer = user.viewer.layers["new"]
     assert layer.multiscale and tuple(layer.scale) == (0.5, 0.5) and str(layer.units[0]) == "micrometer"
-    assert user.viewer.canvas.overlays.scale_bar.visible
+    user.wait(lambda: user.viewer.canvas.overlays.scale_bar.visible)
     user.leave()
 
 

@@ -1,5 +1,8 @@
 """Choosing where torch computes. Torch is imported only when asked."""
 
+import threading
+from functools import cache
+
 from ovascope.core.errors import OvascopeError
 
 
@@ -13,3 +16,23 @@ def choose_device(name: str = "auto") -> str:
     if name in ("cpu", best) or (kind == best == "cuda" and number in map(str, range(torch.cuda.device_count()))):
         return name
     raise OvascopeError(f"This machine has no device {name!r}. Use --device {best}, or leave the option out.")
+
+
+@cache
+def cores() -> int:
+    """As many as the machine and OMP_NUM_THREADS allow."""
+    import torch
+
+    return torch.get_num_threads()
+
+
+def keep_to_one_core() -> None:
+    """For the rest of this thread's life, and in no other thread."""
+    import torch
+
+    # Torch takes the last number that any thread set as its default for new threads, so one more sets it back.
+    restore = threading.Thread(target=torch.set_num_threads, args=(cores(),))
+    torch.get_num_threads()  # or a thread's first operation would apply that default
+    torch.set_num_threads(1)
+    restore.start()
+    restore.join()

@@ -1,5 +1,6 @@
 """Patches in, feature vectors out."""
 
+import itertools
 import math
 import threading
 import time
@@ -25,20 +26,27 @@ _COMPILE_AFTER_SECONDS = 30  # about what compiling costs, and more than one sli
 
 
 class Encoder:
-    """Runs a quick copy of the network, and gives way to the plain one if that fails or strays from it."""
+    """Runs a quick copy of the network, and gives way to the plain one if that fails or strays from it.
+
+    On a CPU, several threads may call it at once.
+    """
 
     def __init__(self, weights: Weights, device: str) -> None:
         reuse_freed_memory()
         self.extractor = row = weights.extractor
         self.device = torch.device(device)
         # Large batches fall out of a CPU's cache and run slower.
-        self.batch_size = {"cuda": 256, "mps": 32}.get(self.device.type, 8)
+        self.batch_size = {"cuda": 256, "mps": 32}.get(self.device.type, 4)
         self._plain = load_network(row, weights.path).to(self.device)
         self.dtype = quick_dtype(self.device)
-        self.quick: nn.Module | None = quick_copy(self._plain, self.device, self.dtype)
+        self.quick: nn.Module | None = None
+        try:
+            self.quick = quick_copy(self._plain, self.device, self.dtype)
+        except (RuntimeError, AttributeError) as error:  # too little memory, or a torch without some operation
+            trace(error)
         self._compiled: Callable[[Tensor], Tensor] | None = None
         self._compile_due = _COMPILE_AFTER_SECONDS if self.device.type == "cuda" else math.inf
-        self._batches, self._seconds = 0, 0.0
+        self._batches, self._seconds, self._trusted = itertools.count(1), 0.0, False
         self._mean, self._std = (255 * torch.tensor(v, device=device).view(3, 1, 1) for v in (row.mean, row.std))
 
     def buffer(self, shape: tuple[int, ...]) -> NDArray[np.uint8]:
@@ -47,7 +55,7 @@ class Encoder:
 
     @torch.inference_mode()
     def __call__(self, patches: NDArray[np.uint8]) -> NDArray[np.float16]:
-        parts, done = [], 0
+        parts, done = [np.empty((0, self.extractor.width), np.float16)], 0
         while done < len(patches):
             try:
                 parts.append(self._encode(patches[done : done + self.batch_size]))
@@ -72,21 +80,23 @@ class Encoder:
                 f"{self.extractor.name} gives features of shape {tuple(features.shape[1:])}. Mend its width."
             )
         result = features.cpu().numpy()
-        self._batches, self._seconds = self._batches + 1, self._seconds + time.monotonic() - start
+        self._seconds += time.monotonic() - start
         return result
 
     def _run_quickly(self, images: Tensor) -> Tensor | None:
-        if self.quick is None:
+        if (quick := self.quick) is None:
             return None
         if self._seconds > self._compile_due:
-            self._compiled, self._compile_due, self._batches = torch.compile(self.quick, dynamic=False), math.inf, 0
+            self._compiled, self._compile_due = torch.compile(quick, dynamic=False), math.inf
+            self._trusted = False
         compiled = self._compiled if len(images) == self.batch_size else None  # another size would compile again
         try:
             with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-                features = (compiled or self.quick)(images).half()
+                features = (compiled or quick)(images).half()
             if not features.isfinite().all():  # half precision overflowed on these patches
                 return None
-            if self._batches % _CHECK_EVERY or self._agrees(features[:2], images[:2]):
+            if (self._trusted and next(self._batches) % _CHECK_EVERY) or self._agrees(features[:2], images[:2]):
+                self._trusted |= compiled is self._compiled
                 return features
         except torch.OutOfMemoryError:
             raise

@@ -1,10 +1,7 @@
-"""The extraction loop: each patch is read once, for however many extractors want it."""
+"""A slide's features: from the cache where they are there, and otherwise extracted into it."""
 
-import os
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -19,12 +16,13 @@ from ovascope.features.bag import Bag
 from ovascope.features.cache import Draft, cache_path, cached_bag
 from ovascope.features.extractors import get_extractor
 from ovascope.features.order import Watcher
+from ovascope.features.pipeline import encode_patches
 from ovascope.features.spec import FeatureSpec
 from ovascope.features.weights import find_weights
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import UnreadableTileError
-from ovascope.slides.tiling import PATCH_PX, find_patches, patch_size, read_patch, shortage
+from ovascope.slides.tiling import find_patches, patch_size, read_patch, shortage
 
 _SAVE_EVERY_SECONDS = 15
 
@@ -61,6 +59,7 @@ def extract(
             raise OvascopeError(reason)
         drafts = [Draft(paths[s], patches, s) for s in paths if s not in bags and s.tissue == rule]
         yield from _fill(drafts, slide, patches, files or {}, device, watcher)
+        yield Progress("Saving the features")
         slide.require_unchanged()
         if not all(draft.done.any() for draft in drafts):
             raise OvascopeError(f"No patch of {slide.path.name} could be read. Copy or scan it again.")
@@ -94,31 +93,20 @@ def _fill(
         encoders.append(get_encoder(weights, device))
     todo = ~np.logical_and.reduce([draft.done for draft in drafts])
     size = min(encoder.batch_size for encoder in encoders)
-    on_cpu = encoders[0].device.type == "cpu"
-    threads = 1 if slide.source.sequential else max(1, (os.cpu_count() or 1) // (8 if on_cpu else 1))
     # Row by row, each of the file's tiles is decoded once. A watcher pays a little for an early answer.
     batches: Iterable[NDArray] = np.split(np.flatnonzero(todo), range(size, int(todo.sum()), size))
     if watcher and not slide.source.sequential:
         batches = watcher.batches(patches, todo, size)
-    saved = time.monotonic()
+    step, saved = partial(Progress, "Extracting features", total=len(patches), main=True), time.monotonic()
     try:
-        yield Progress("Extracting features", len(patches) - int(todo.sum()), len(patches))
-        with closing(
-            _read_ahead(partial(_read, slide, patches, room=encoders[0].buffer), batches, min(threads, 16))
-        ) as arriving:
-            for rows, pixels in arriving:
-                for draft, encoder in zip(drafts, encoders, strict=True):
-                    if (new := ~draft.done[rows]).any():
-                        draft.add(rows[new], encoder(pixels if new.all() else pixels[new]))
+        yield step(len(patches) - int(todo.sum()))
+        with closing(encode_patches(slide, patches, batches, encoders, [~d.done for d in drafts])) as arriving:
+            for parts in arriving:
+                for draft, (rows, features) in zip(drafts, parts, strict=True):
+                    draft.add(rows, features)
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                     saved = _save(drafts, slide)
-                yield Progress(
-                    "Extracting features",
-                    min(int(d.done.sum()) for d in drafts),
-                    len(patches),
-                    main=True,
-                    news=drafts if watcher else None,
-                )
+                yield step(min(int(d.done.sum()) for d in drafts), news=drafts if watcher else None)
     except BaseException:  # Cancel and Ctrl-C too
         with suppress(OvascopeError, OSError):  # the first failure is the one to tell
             _save(drafts, slide)
@@ -130,35 +118,3 @@ def _save(drafts: list[Draft], slide: Slide) -> float:
     for draft in drafts:
         draft.save()
     return time.monotonic()
-
-
-def _read_ahead(
-    read: Callable[[NDArray], tuple[NDArray, NDArray]], batches: Iterable[NDArray], threads: int
-) -> Generator[tuple[NDArray, NDArray], None, None]:
-    waiting: deque[Future[tuple[NDArray, NDArray]]] = deque()
-    pool = ThreadPoolExecutor(threads, "ovascope-read")
-    try:
-        for rows in batches:
-            waiting.append(pool.submit(read, rows))
-            if len(waiting) > threads + 1:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _read(
-    slide: Slide, patches: Patches, rows: NDArray, room: Callable[[tuple[int, ...]], NDArray]
-) -> tuple[NDArray, NDArray]:
-    """Those of `rows` that can be read, and their pixels."""
-    pixels = room((len(rows), PATCH_PX, PATCH_PX, 3))
-    good: list[int] = []
-    for row in rows:
-        try:
-            x, y = patches.corners[row].tolist()
-            pixels[len(good)] = read_patch(slide, x, y, patches.size)
-            good.append(row)
-        except UnreadableTileError:
-            continue  # counted when the bag is completed
-    return np.array(good, int), pixels[: len(good)]

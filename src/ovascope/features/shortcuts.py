@@ -24,6 +24,8 @@ def quick_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> 
     for module in list(quick.modules()):
         _fold_batch_norms(module)
         _shorten_last_block(module)
+    if device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        _pack_matrices(quick, dtype)
     for name, module in list(quick.named_modules()):
         if isinstance(module, nn.Conv2d) and dtype == torch.bfloat16:  # eight bits are too few for pixels
             quick.set_submodule(name, _Single(module))
@@ -40,6 +42,18 @@ def _fold_batch_norms(module: nn.Module) -> None:
             if type(layer) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 setattr(module, name, nn.utils.fuse_conv_bn_eval(layer, norm))
                 setattr(module, norm_name, nn.Identity())
+
+
+def _pack_matrices(network: nn.Module, dtype: torch.dtype) -> None:
+    from timm.layers import GELU, Mlp
+
+    for module in list(network.modules()):
+        fused = type(module) is Mlp and (type(module.act) is GELU or repr(module.act) == repr(nn.GELU()))
+        for name, layer in list(module.named_children()):
+            if type(layer) is nn.Linear:
+                setattr(module, name, _PackedLinear(layer, dtype, gelu := fused and name == "fc1"))
+                if gelu:
+                    module.act = nn.Identity()
 
 
 def _shorten_last_block(module: nn.Module) -> None:
@@ -76,3 +90,18 @@ class _Single(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         with torch.autocast(values.device.type, enabled=False):
             return self.layer(values)
+
+
+class _PackedLinear(nn.Module):
+    """A linear layer whose matrix is laid out for oneDNN once, not at every call, as torch's compiler does it."""
+
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype, gelu: bool) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias  # some architectures read them
+        self._matrix = torch.ops.mkldnn._reorder_linear_weight(layer.weight.to(dtype), 1024)
+        self._offset = None if layer.bias is None else layer.bias.data.to(dtype)
+        self._then: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.to(self._matrix.dtype)
+        return torch.ops.mkldnn._linear_pointwise(values, self._matrix, self._offset, *self._then)

@@ -7,7 +7,7 @@ import openslide
 
 from ovascope.core.errors import OvascopeError
 from ovascope.slides.source import Level, Pixels, Source, UnreadableTileError, on_white
-from ovascope.slides.tiff_tiles import TiffTiles, is_plain_jpeg
+from ovascope.slides.tiff_tiles import CACHE_BYTES, TiffTiles, is_plain_jpeg
 
 _LOSSLESS = (1, 5, 8)  # none, LZW, Deflate
 
@@ -15,7 +15,7 @@ _LOSSLESS = (1, 5, 8)  # none, LZW, Deflate
 class OpenSlideSource(Source):
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._handle = handle = openslide.OpenSlide(path)
+        self._handle = handle = _open(path)
         sizes = zip(handle.level_dimensions, handle.level_downsamples, strict=True)
         self.levels = [Level(*size, downsample) for size, downsample in sizes]
         facts = dict(handle.properties)
@@ -58,7 +58,7 @@ class OpenSlideSource(Source):
 
     def _reopen(self) -> openslide.OpenSlide:
         try:
-            return openslide.OpenSlide(self._path)
+            return _open(self._path)
         except openslide.OpenSlideError as error:
             raise OvascopeError(f"{self._path} can no longer be read. Was it moved or its drive removed?") from error
 
@@ -66,6 +66,12 @@ class OpenSlideSource(Source):
         self._handle.close()
         if self._tiles:
             self._tiles.close()
+
+
+def _open(path: Path) -> openslide.OpenSlide:
+    handle = openslide.OpenSlide(path)
+    handle.set_cache(openslide.OpenSlideCache(CACHE_BYTES))  # its own is so small that most tiles are decoded twice
+    return handle
 
 
 def _direct_tiles(path: Path, levels: list[Level]) -> TiffTiles | None:

@@ -16,7 +16,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG, TiffPage
 from ovascope.core.errors import OvascopeError
 from ovascope.slides.source import Pixels, UnreadableTileError, on_white
 
-_CACHE_BYTES = 160 << 20  # two rows of tiles across the widest slides
+CACHE_BYTES = 160 << 20  # two rows of tiles across the widest slides
 MOST_SEGMENT_BYTES = 1 << 30
 _PLAIN_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"  # tells libjpeg that the samples are not YCbCr
 
@@ -36,7 +36,7 @@ class TiffTiles:
         self._path = path
         weakref.finalize(self, self.file.close)  # the viewer lets a slide go while a worker may still be reading it
         self._lock = threading.Lock()
-        self._cache: LRUCache[tuple[int, int], NDArray] = LRUCache(_CACHE_BYTES, lambda tile: tile.nbytes)
+        self._cache: LRUCache[tuple[int, int], NDArray] = LRUCache(CACHE_BYTES, lambda tile: tile.nbytes)
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         key = self.levels[level][0].keyframe

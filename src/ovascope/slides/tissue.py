@@ -44,11 +44,15 @@ def _ink(hsv: NDArray) -> NDArray[np.bool_]:
 
 def black_as_glass(pixels: Pixels) -> Pixels:
     """Whiten black background, as UBC-OCEAN has. Black specks inside a nucleus stay."""
-    black = cv2.inRange(pixels, np.zeros(3), np.full(3, float(_BLACK)))
-    if not cv2.countNonZero(black):
+    if not cv2.countNonZero(_black(pixels[::3])):  # an area that counts has three rows, even at an edge
         return pixels
+    black = _black(pixels)
     areas = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
     return pixels | (cv2.dilate(areas, _SQUARE, iterations=2) & black)[..., None]
+
+
+def _black(pixels: Pixels) -> NDArray:
+    return cv2.inRange(pixels, (0, 0, 0), (_BLACK,) * 3)
 
 
 def not_brightfield(overview: Pixels) -> str | None:

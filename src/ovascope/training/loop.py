@@ -14,7 +14,7 @@ from ovascope.core.files import write_bytes, write_json
 from ovascope.core.memory import reuse_freed_memory
 from ovascope.core.progress import Job, Progress
 from ovascope.core.triton import isolate_triton
-from ovascope.features.devices import choose_device
+from ovascope.features.devices import choose_device, cores
 from ovascope.features.imported import read_features
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
 from ovascope.training.fits import BagFile, Fit
@@ -72,7 +72,7 @@ def run_fit(fit: Fit, device: str = "auto") -> Job[None]:
 @contextmanager
 def _reproducible(seed: int) -> Iterator[None]:
     """One thread, so that sums do not depend on the number of cores. Folds run side by side instead."""
-    threads = torch.get_num_threads()
+    threads = cores()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # weight decay shrinks idle weights to numbers that a CPU is slow on
     torch.manual_seed(seed)
