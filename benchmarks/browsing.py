@@ -1,7 +1,11 @@
-"""Opening, panning and zooming in a window that is already open: READER SLIDE. Each step ends with a drawn frame."""
+"""Opening and panning in a window that is already open: READER SLIDE.
+
+Each step counts until the frame that shows its last pixels is on screen. Steps come half a second apart.
+"""
 
 import json
 import os
+import shutil
 import statistics
 import sys
 import time
@@ -9,10 +13,12 @@ from pathlib import Path
 
 import napari
 import numpy as np
+from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QApplication
 
-reader, slide = sys.argv[1], "alone.svs"
-Path(slide).symlink_to(sys.argv[2])  # without its annotation file, which the peer would not load
+reader = sys.argv[1]
+# Without the annotation file, which the peer would not load.
+slides = [shutil.copy(sys.argv[2], f"{number}{Path(sys.argv[2]).suffix}") for number in range(4)]
 viewer = napari.Viewer()
 canvas, camera = viewer.window._qt_viewer.canvas.native, viewer.scene.camera
 if reader == "ovascope":
@@ -20,27 +26,55 @@ if reader == "ovascope":
 else:
     import napari_wsi.reader  # noqa: F401
 canvas.setFixedSize(900, 650)
-viewer.add_image(np.eye(2))  # napari's first layer pays for its shaders, whoever reads it
+
+
+class Screen(QObject):
+    stale = False  # whether the last frame lacks something
+
+    def spoil(self):
+        self.stale = True
+
+    def eventFilter(self, watched, event):
+        self.stale &= event.type() != QEvent.Type.Paint
+        return False
+
+
+canvas.installEventFilter(screen := Screen())
+viewer.layers.events.inserted.connect(screen.spoil)
+viewer.layers.events.inserted.connect(lambda event: event.value.events.set_data.connect(screen.spoil))
 
 
 def timed(action):
     start = time.perf_counter()
+    screen.spoil()
     action()
-    for _ in range(2):  # the first frame tells the layer what to read, and the second shows it
+    shown = time.perf_counter()
+    while screen.stale or time.perf_counter() < shown + 0.5:
+        waiting = screen.stale
         QApplication.processEvents()
-        canvas.repaint()
-    return time.perf_counter() - start
+        if waiting or screen.stale:
+            shown = time.perf_counter()
+        else:
+            time.sleep(0.002)
+    return shown - start
 
 
+def open_slide(path):
+    if reader != "ovascope":  # which replaces the last slide by itself
+        viewer.layers.clear()
+    viewer.open(path, plugin=reader)
+
+
+timed(lambda: viewer.add_image(np.eye(2)))  # napari's first layer pays for its shaders, whoever reads it
 timed(viewer.layers.clear)
-times = {"Open a slide, to the first picture": timed(lambda: viewer.open(slide, plugin=reader))}
+first, *later = (timed(lambda path=path: open_slide(path)) for path in slides)
+times = {"Open the first slide, to its picture": first, "Open the next slide": statistics.median(later)}
 (height, width), unit = viewer.layers[0].level_shapes[0][:2], viewer.layers[0].scale[-1]
 for what, pixels_per_screen_pixel in (("Pan by half a screen", 1.01), ("Pan between levels", 3.5)):
     camera.zoom = 1 / (unit * pixels_per_screen_pixel)
     y = height * unit * (0.4 if pixels_per_screen_pixel < 2 else 0.6)
     places = [(y, width * unit * 0.25 + step * 450 / camera.zoom) for step in range(11)]
-    times[what] = statistics.median(
-        [timed(lambda place=place: setattr(camera, "center", place)) for place in places][1:]
-    )
+    steps = [timed(lambda place=place: setattr(camera, "center", place)) for place in places]
+    times[what] = statistics.median(steps[1:])
 print(json.dumps(times), flush=True)
 os._exit(0)

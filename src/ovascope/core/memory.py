@@ -1,6 +1,7 @@
-"""Tuning the C allocator for networks that run on the CPU."""
+"""Tuning the C allocator and Python's collector."""
 
 import ctypes
+import gc
 import platform
 from functools import cache
 
@@ -14,3 +15,9 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_TRIM_THRESHOLD, 256 << 20)
+
+
+@cache
+def spare_lasting_objects() -> None:
+    """Call once torch is loaded. napari collects garbage at each layer's removal, and would search all its objects."""
+    gc.freeze()

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 
 from ovascope.core.errors import OvascopeError
 from ovascope.slides.slide import Box, Slide
@@ -18,6 +18,8 @@ _CACHE_BYTES = 256 << 20
 _SMALLEST_SIDE = 1024
 _UNREADABLE = 200  # grey, unlike glass
 _readers = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "ovascope-view")
+_scout = ThreadPoolExecutor(1, "ovascope-ahead")
+_AHEAD = 3  # tiles round the view: over half a screen
 
 
 class ZoomLevel:
@@ -29,7 +31,17 @@ class ZoomLevel:
         self.shape = (max(1, round(slide.height / step)), max(1, round(slide.width / step)), 3)
         self.size = int(np.prod(self.shape, dtype=np.int64))
         self._slide, self._level = slide, slide.level_for(step, for_display=True)
-        self._tile = cached(cache, key=lambda corner: (step, corner), lock=lock)(self._read_tile)
+        self._step, self._cache, self._lock = step, cache, lock
+        self._last: list[tuple[int, int]] = []  # the spans of the latest slice
+
+    def _tile(self, corner: tuple[int, int]) -> Pixels:
+        with self._lock:
+            tile = self._cache.get((self._step, corner))
+        if tile is None:
+            tile = self._read_tile(corner)
+            with self._lock:
+                self._cache[self._step, corner] = tile
+        return tile
 
     def _read_tile(self, corner: tuple[int, int]) -> Pixels:
         (top, left), slide = corner, self._slide
@@ -48,13 +60,31 @@ class ZoomLevel:
             start, stop, step = part.indices(size) if isinstance(part, slice) else (part % size, part % size + 1, 1)
             spans.append((start, max(start, stop)))
             within.append(slice(None, None, step) if isinstance(part, slice) else 0)
-        (y0, y1), (x0, x1) = spans
+        (y0, y1), (x0, x1) = self._last = spans
         out = np.empty((y1 - y0, x1 - x0, 3), np.uint8)
-        corners = list(product(range(y0 - y0 % _TILE, y1, _TILE), range(x0 - x0 % _TILE, x1, _TILE)))
+        corners = self._corners(spans)
         for (top, left), tile in zip(corners, _readers.map(self._tile, corners), strict=True):
             piece = tile[max(y0 - top, 0) : y1 - top, max(x0 - left, 0) : x1 - left]
             out[max(top - y0, 0) :, max(left - x0, 0) :][: piece.shape[0], : piece.shape[1]] = piece
         return out[within[0], within[1], key[2]]
+
+    def _corners(self, spans: list[tuple[int, int]], margin: int = 0) -> list[tuple[int, int]]:
+        rows, columns = (
+            range(max(0, start // _TILE - margin) * _TILE, min(size, stop + margin * _TILE), _TILE)
+            for (start, stop), size in zip(spans, self.shape, strict=False)
+        )
+        return list(product(rows, columns))
+
+    def read_around(self) -> None:
+        """Start on the tiles round the latest slice, nearest first, until another slice is asked for."""
+
+        def read(spans: list[tuple[int, int]]) -> None:
+            for corner in dict.fromkeys(c for margin in range(_AHEAD + 1) for c in self._corners(spans, margin)):
+                if self._last is spans:
+                    self._tile(corner)
+
+        if self._last:
+            _scout.submit(read, self._last)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)

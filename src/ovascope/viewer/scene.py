@@ -9,9 +9,11 @@ from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from ovascope.alignment.metrics import Heat
+from ovascope.core.memory import spare_lasting_objects
 from ovascope.report.figures import COLOUR_MAP
-from ovascope.viewer.layers import map_layer, slide_layer, world_per_pixel
+from ovascope.viewer.layers import map_layer, world_per_pixel
 from ovascope.viewer.session import Session
+from ovascope.viewer.slide_view import SlideView
 
 _UM_PER_SCREEN_PX_AT_1X = 10  # so that 20x shows a 20x scan pixel for pixel
 
@@ -25,18 +27,18 @@ class Scene(QObject):
         super().__init__()
         self.viewer, self.session = viewer, session
         self.camera = viewer.scene.camera
-        self.slide_layer: Image | None = None
+        self._view = SlideView(viewer)
         self.map_layer: Image | None = None
         self.stage, self.threshold, self.map_visible = 1, 0.0, True
         self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)
         self.in_grid = False  # the grid has maps of its own
         self._drawn: tuple[Heat, float] | None = None
         self._cells = np.empty((0, 0), np.float32)
-        session.slide_changed.connect(session.guard(self._show_slide))
+        session.slide_changed.connect(session.guard(lambda: self._view.show(session.slide)))
         session.result_changed.connect(session.guard(self._show_map))
         self._listeners = [
             (self.camera.events.zoom, self._on_move),
-            (self.camera.events.center, self._on_move),
+            (self.camera.events.center, self._on_pan),
             (viewer.cursor.events.position, self._on_point),
             (viewer.layers.events.removed, self._on_removed),
         ]
@@ -51,16 +53,9 @@ class Scene(QObject):
         if layer is not None and layer in self.viewer.layers:
             self.viewer.layers.remove(layer)
 
-    def _show_slide(self) -> None:
-        old, self.slide_layer = self.slide_layer, None
-        if slide := self.session.slide:
-            data, options = slide_layer(slide)
-            self.slide_layer = Image(data, **options)
-        self.discard(old)
-        if self.slide_layer is not None:
-            self.viewer.layers.insert(0, self.slide_layer)
-            self.viewer.canvas.overlays.scale_bar.update({"visible": True, "box": True})
-            self.viewer.reset_view()
+    @property
+    def slide_layer(self) -> Image | None:
+        return self._view.layer
 
     def _on_removed(self, event: Any) -> None:
         if event.value is self.slide_layer:  # the user has closed the slide in the layer list
@@ -99,6 +94,7 @@ class Scene(QObject):
         data = np.where(self._cells >= self.threshold, self._cells, np.nan)
         layer = self.map_layer
         if layer is None or layer not in self.viewer.layers:
+            spare_lasting_objects()
             style = {"colormap": self.colours, "opacity": self.opacity, "visible": self.map_visible}
             layer = self.map_layer = Image(data, contrast_limits=(0, 1), **style, **options)
             self.add_quietly(layer, 1)
@@ -122,6 +118,11 @@ class Scene(QObject):
             if 0 <= row < self._cells.shape[0] and 0 <= column < self._cells.shape[1]:
                 value = None if np.isnan(self._cells[row, column]) else float(self._cells[row, column])
         self.pointed.emit(value)
+
+    def _on_pan(self) -> None:
+        if self.session.slide:
+            self._view.cover(*self.on_screen().bounds)
+        self._on_move()
 
     def _on_move(self) -> None:
         self.moved.emit()
