@@ -76,5 +76,5 @@ for what, pixels_per_screen_pixel in (("Pan by half a screen", 1.01), ("Pan betw
     places = [(y, width * unit * 0.25 + step * 450 / camera.zoom) for step in range(11)]
     steps = [timed(lambda place=place: setattr(camera, "center", place)) for place in places]
     times[what] = statistics.median(steps[1:])
-print(json.dumps(times), flush=True)
+print(json.dumps({"steps": times}), flush=True)
 os._exit(0)

@@ -1,7 +1,11 @@
-"""From the slide file to features on disk: TOOL EXTRACTOR SLIDE. The pathology networks get random weights."""
+"""From the slide file to features on disk: TOOL EXTRACTOR SLIDE.
+
+The pathology networks get random weights. `none` is no network at all, and shows how fast a GPU could be fed.
+"""
 
 import json
 import os
+import resource
 import sys
 import time
 from pathlib import Path
@@ -24,7 +28,10 @@ TRANSFORM = v2.Compose(
 
 
 def plain_network(name):
-    network = timm.create_model(NETWORKS[name][0], num_classes=0, **NETWORKS[name][1]).eval().to(DEVICE)
+    if name == "none":
+        return lambda images: images[:, :, 0, 0].clone()
+    architecture, arguments = NETWORKS.get(name, (name, {}))
+    network = timm.create_model(architecture, num_classes=0, **arguments).eval().to(DEVICE)
     with torch.no_grad():
         network(torch.zeros(8, 3, 224, 224, device=DEVICE))
     return network
@@ -41,14 +48,15 @@ def ovascope(name, slide):
     from ovascope.features.networks import build_network
     from ovascope.features.weights import find_weights
 
-    row, file = get_extractor(name), Path("weights").absolute() if name in NETWORKS else None
-    if file:
+    row = get_extractor("resnet18" if name == "none" else name)
+    if file := Path("weights").absolute() if name in NETWORKS else None:
         safetensors.torch.save_file(build_network(row).state_dict(), file)
     weights = finish(find_weights(row, file))
-    get_encoder(weights)(np.full((8, 256, 256, 3), 180, np.uint8))
-    return lambda: len(
-        finish(extract(open_slide(slide, 0.5 if slide.endswith(".png") else None), [weights.spec("default")]))[0]
-    )
+    (encoder := get_encoder(weights))(np.full((8, 256, 256, 3), 180, np.uint8))
+    if name == "none":  # with a GPU's threads and batches
+        encoder.device, encoder.batch_size = torch.device("meta"), 64
+        encoder._encode = lambda patches: np.ones((len(patches), row.width), np.float16)
+    return lambda: len(finish(extract(open_slide(slide), [weights.spec("default")]))[0])
 
 
 def lazyslide(name, slide):
@@ -71,12 +79,14 @@ def lazyslide(name, slide):
 def dataloader(name, slide):
     """What most labs run: an OpenSlide read and a Pillow resize for each patch, in batches of 64."""
     import openslide
+    from PIL import Image
 
     from ovascope import open_slide
     from ovascope.core.progress import finish
     from ovascope.slides.tiling import find_patches
 
-    network, patches, handle = plain_network(name), finish(find_patches(open_slide(slide))), openslide.OpenSlide(slide)
+    Image.MAX_IMAGE_PIXELS = None  # OpenSlide hands a flat image to Pillow, which holds all of it in memory
+    network, patches, handle = plain_network(name), finish(find_patches(open_slide(slide))), openslide.open_slide(slide)
 
     def read(corners):
         images = (
@@ -103,4 +113,6 @@ if __name__ == "__main__":
         tool, encoder.quick_dtype = "ovascope", lambda device: torch.float32
     work = globals()[tool](*inputs)
     start = time.perf_counter()
-    print(json.dumps({"rate": work() / (time.perf_counter() - start)}))
+    patches, seconds = work(), time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(json.dumps({"rate": patches / seconds, "seconds": seconds, "patches": patches, "megabytes": peak}))

@@ -1,7 +1,7 @@
 """Times Ovascope beside its peers in one run, and prints the ratios.
 
-Each measurement is a process of its own with an empty cache. Imports and loading the network are not counted,
-on either side. The viewer's rows need a screen; use xvfb-run on a server.
+Each measurement is a process of its own with an empty cache. Imports and loading the network count only in
+the rows of whole commands, on either side. The viewer's rows need a screen; use xvfb-run on a server.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import venv
 from pathlib import Path
 
@@ -17,17 +18,17 @@ HERE = Path(__file__).parent
 
 
 def measure(script: str, *arguments: object, python: str = sys.executable) -> dict:
+    """What the script prints last, and the `whole` time of its process."""
     with tempfile.TemporaryDirectory() as home:
-        folders = {
-            "OVASCOPE_CACHE": f"{home}/cache",
-            "OVASCOPE_DATA": f"{home}/data",
-            "NAPARI_CONFIG": f"{home}/n.yaml",
-        }
-        command = [python, HERE / script, *map(str, arguments)]
-        done = subprocess.run(command, cwd=home, env=os.environ | folders, capture_output=True, text=True)
+        folders = {"OVASCOPE_CACHE": "cache", "OVASCOPE_DATA": "data", "NAPARI_CONFIG": "napari.yaml"}
+        environment = os.environ | {key: f"{home}/{name}" for key, name in folders.items()}
+        command = [python, HERE / script if script.endswith(".py") else script, *map(str, arguments)]
+        start = time.perf_counter()
+        done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
+        whole = {"whole": time.perf_counter() - start}
     if done.returncode:
         sys.exit(f"{script} {arguments} failed:\n{done.stderr[-2000:]}")
-    return json.loads(done.stdout.splitlines()[-1])
+    return whole | (json.loads(done.stdout.splitlines()[-1]) if script.endswith(".py") else {})
 
 
 def row(what: str, ours: float, peer: str = "", theirs: float = 0, rate: bool = False) -> None:
@@ -35,42 +36,71 @@ def row(what: str, ours: float, peer: str = "", theirs: float = 0, rate: bool = 
     print(f"| {what} | {ours:.4g} | {ratio} |", flush=True)
 
 
+def rows(measured: dict) -> None:
+    for what, value in measured["steps"].items():
+        row(what, value)
+
+
+def against_peer(options: argparse.Namespace, name: str, slide: Path) -> tuple[str, dict]:
+    """LazySlide opens no flat image, and needs a network."""
+    peer = "dataloader" if name == "none" or slide.suffix == ".png" else options.peer
+    return peer, measure(
+        "extraction.py", peer, name, slide, python=options.peers if peer == "lazyslide" else sys.executable
+    )
+
+
 def extraction(options: argparse.Namespace) -> None:
-    for name in options.extractor or ["ctranspath", "uni"]:
+    for name in options.extractor or ["ctranspath", "uni", "none"]:
         for slide in options.small:
-            ours = measure("extraction.py", "ovascope", name, slide)["rate"]
-            for peer in options.peer or ["lazyslide"]:
-                python = options.peers if peer.startswith("lazyslide") else sys.executable
-                theirs = measure("extraction.py", peer, name, slide, python=python)["rate"]
-                row(f"{name}, {slide.name}, patches/s", ours, peer, theirs, rate=True)
-            if options.single:
-                row(
-                    "The same in single precision",
-                    measure("extraction.py", "single", name, slide)["rate"],
-                    peer,
-                    theirs,
-                    rate=True,
-                )
+            peer, theirs = against_peer(options, name, slide)
+            for tool in ["ovascope", *["single"] * (options.single and name != "none")]:
+                what = f"{name}{' in single precision' * (tool == 'single')}, {slide.name}, patches/s"
+                row(what, measure("extraction.py", tool, name, slide)["rate"], peer, theirs["rate"], rate=True)
+
+
+def commands(options: argparse.Namespace) -> None:
+    """Whole processes, imports and all."""
+    slide = options.small[0]
+    peer, theirs = against_peer(options, "resnet18", slide)
+    ours = measure("-m", "ovascope", "extract", slide, "--extractor", "resnet18", "--out", "out")
+    row(f"`extract` with resnet18, {slide.name}, s", ours["whole"], peer, theirs["whole"])
+    ours = measure("-m", "ovascope", "predict", slide, "--model", options.model, "--out", "out")
+    row("`predict`, with its reports, s", ours["whole"])
+
+
+def scale(options: argparse.Namespace) -> None:
+    for slide in (options.large, *options.huge):
+        ours = measure("extraction.py", "ovascope", "none", slide)
+        peer, theirs = against_peer(options, "none", slide)
+        row(f"No network, {ours['patches']:,} patches, s", ours["seconds"], peer, theirs["seconds"])
+        row("Its peak memory, MB", ours["megabytes"])
+        rows(measure("applying.py", ours["patches"]))
 
 
 def training(options: argparse.Namespace) -> None:
-    for name, (ours, theirs) in measure("training.py").items():
+    for name, (ours, theirs) in measure("training.py")["steps"].items():
         row(f"{name}, ms a step", 1000 * ours, "plain", 1000 * theirs)
 
 
 def browsing(options: argparse.Namespace) -> None:
     ours = measure("browsing.py", "ovascope", options.large)
     theirs = measure("browsing.py", "napari-wsi", options.large, python=options.peers)
-    for what in ours:
-        row(f"{what}, ms", 1000 * ours[what], "napari-wsi", 1000 * theirs[what])
+    for what in ours["steps"]:
+        row(f"{what}, ms", 1000 * ours["steps"][what], "napari-wsi", 1000 * theirs["steps"][what])
 
 
 def viewer(options: argparse.Namespace) -> None:
     ours = measure("viewer.py", options.large, options.model, *filter(None, [options.annotations]))
-    theirs = measure("extraction.py", "ovascope", ours.pop("extractor"), options.large)["rate"]
-    row("Extraction in the viewer, patches/s", ours.pop("rate"), "outside it", theirs, rate=True)
-    for what, value in ours.items():
-        row(what, value)
+    outside = measure("extraction.py", "ovascope", ours["extractor"], options.large)
+    peer, theirs = against_peer(options, ours["extractor"], options.large)
+    row(f"{ours['extractor']}, {options.large.name}, patches/s", outside["rate"], peer, theirs["rate"], rate=True)
+    row("The same in the viewer", ours["rate"], "outside it", outside["rate"], rate=True)
+    row("First heatmap, s", ours["first"], peer, theirs["seconds"])
+    rows(ours)
+
+
+def sitting(options: argparse.Namespace) -> None:
+    rows(measure("sitting.py", options.small[0], options.model))
 
 
 def flat(options: argparse.Namespace) -> None:
@@ -93,23 +123,27 @@ def main() -> None:
     def file(text: str) -> Path:
         return Path(text).resolve(strict=True)
 
-    parts = {part.__name__: part for part in (extraction, training, browsing, viewer, flat)}
+    parts = {part.__name__: part for part in (extraction, commands, scale, training, browsing, viewer, sitting, flat)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", type=file, action="append", default=[], help="a slide to extract; may be repeated")
     parser.add_argument("--large", type=file, help="a slide of about 8,000 patches, for the viewer")
+    parser.add_argument("--huge", type=file, action="append", default=[], help="a larger one, to see how cost grows")
     parser.add_argument("--flat", type=file, help="a large PNG")
     parser.add_argument("--annotations", type=file, help="a file of many vertices, for the live numbers")
     parser.add_argument("--model", default="demo-resnet18", help="for the viewer; a name or an absolute path")
     parser.add_argument("--extractor", action="append")
-    parser.add_argument("--peer", action="append", choices=["lazyslide", "dataloader"])
+    parser.add_argument("--peer", default="lazyslide", choices=["lazyslide", "dataloader"])
     parser.add_argument("--peers", help="a Python that has the peers; by default one is made in .venv-peers")
     parser.add_argument("--single", action="store_true", help="also time extraction without half precision")
     parser.add_argument("--only", action="append", choices=parts)
     options = parser.parse_args()
     options.peers = options.peers or peers_python()
-    given = {"extraction": options.small, "training": True, "browsing": options.large, "viewer": options.large}
+    given = dict.fromkeys(("extraction", "commands", "sitting"), options.small) | {
+        "training": True,
+        "flat": options.flat,
+    }
     print("| What | Ovascope | Peer | Times faster |\n|---|---|---|---|")
-    for name in options.only or [name for name in parts if given.get(name, options.flat)]:
+    for name in options.only or [name for name in parts if given.get(name, options.large)]:
         parts[name](options)
 
 

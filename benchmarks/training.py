@@ -72,4 +72,4 @@ if __name__ == "__main__":
         with h5py.File(path := Path(f"{number}.h5"), "w") as file:
             file["features"] = np.random.default_rng(number).normal(size=(size, 1024)).astype(np.float16)
         examples.append((BagFile(path, None, path.name, path.name, size), number % 2))
-    print(json.dumps({name: compare(name, examples) for name in ("max", "dtp-transmil", "abmil")}))
+    print(json.dumps({"steps": {name: compare(name, examples) for name in ("max", "dtp-transmil", "abmil")}}))

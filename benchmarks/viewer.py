@@ -3,49 +3,34 @@
 import json
 import os
 import statistics
+import subprocess
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 
-import napari
 import numpy as np
 import shapely
-from qtpy.QtCore import QEventLoop, QTimer
+from window import idle, panel, session, until
 
 import ovascope
 from ovascope.analysis import result_of
 from ovascope.slides.patches import Patches
-from ovascope.viewer.app import give_room, panel_of
 
 path, model, *annotations = sys.argv[1:]
-panel = panel_of(napari.Viewer())
-give_room(panel)
-session, found = panel.session, {}
-
-
-def until(condition, action=lambda: None):
-    """The seconds from `action` to `condition`, and the event loop's gaps meanwhile."""
-    loop, timer, ticks = QEventLoop(), QTimer(interval=10), [time.perf_counter()]
-    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
-    action()
-    timer.start()
-    loop.exec()
-    return ticks[-1] - ticks[0], np.diff(ticks)
-
-
-def idle():
-    return not any(runner.busy for runner in session.runners)
-
-
+found = {}
 session.choose(ovascope.load_model(model))
 until(idle, lambda: session.open(Path(path)))
-found["First heatmap, with loading torch and the network, s"], _ = until(lambda: session.result, session.analyse)
+first, _ = until(lambda: session.result, session.analyse)
 arrived = int(session.result.partial.arrived.sum())
 seconds, gaps = until(lambda: not session.work.busy)
 until(idle)
-found |= {"extractor": session.model.features.extractor, "rate": (len(session.result.bag) - arrived) / seconds}
-found |= {"The whole slide, s": seconds, "Event-loop gap, 99th percentile, ms": 1000 * np.percentile(gaps, 99)}
+rate = (len(session.result.bag) - arrived) / seconds
+found |= {"Event-loop gap, 99th percentile, ms": 1000 * np.percentile(gaps, 99)}
+for what, cache in (("an analysed slide", os.environ["OVASCOPE_CACHE"]), ("a new one", "empty")):
+    command = [sys.executable, Path(__file__).with_name("window.py"), path, model]
+    answer = subprocess.check_output(command, env=os.environ | {"OVASCOPE_CACHE": cache})
+    found[f"In a window that has just opened, from choosing the model and {what} to the heatmap, s"] = float(answer)
 session.show(None)
 found["Opened again, to the heatmap, s"], _ = until(lambda: session.result, lambda: session.open(Path(path)))
 until(idle)
@@ -78,5 +63,8 @@ if annotations:  # the paper's largest slide, laid under the annotations
         "Edit to new numbers, median, ms": 1000 * statistics.median(delays),
         "Edit to new numbers, worst, ms": 1000 * max(delays),
     }
-print(json.dumps(found), flush=True)
+print(
+    json.dumps({"extractor": session.model.features.extractor, "rate": rate, "first": first, "steps": found}),
+    flush=True,
+)
 os._exit(0)

@@ -1,0 +1,28 @@
+"""Fifty analysed slides, one after another in one window: SLIDE MODEL."""
+
+import json
+import os
+import shutil
+import statistics
+import sys
+from pathlib import Path
+
+import psutil
+from window import begin, idle, session, until
+
+slide, me = Path(sys.argv[1]), psutil.Process()
+until(lambda: session.result and idle(), lambda: begin(*sys.argv[1:]))
+seconds, megabytes, files = [], [], []
+for number in range(50):
+    path = Path(shutil.copy(slide, f"{number}{slide.suffix}")).absolute()
+    seconds.append(until(lambda: session.result, lambda path=path: session.open(path))[0])
+    until(idle)
+    megabytes.append(me.memory_info().rss / 1e6)
+    files.append(me.num_fds())
+steps = {
+    "The next analysed slide, to its heatmap, s": statistics.median(seconds),
+    "Memory at the 50th slide less that at the 10th, MB": megabytes[49] - megabytes[9],
+    "Open files, likewise": files[49] - files[9],
+}
+print(json.dumps({"steps": steps}), flush=True)
+os._exit(0)

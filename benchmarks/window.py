@@ -1,0 +1,42 @@
+"""A window with the panel. As a script, the seconds from its first moment to a heatmap: SLIDE MODEL."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import napari
+import numpy as np
+from qtpy.QtCore import QEventLoop, QTimer
+
+import ovascope
+from ovascope.viewer.app import give_room, panel_of
+
+panel = panel_of(napari.Viewer())
+give_room(panel)
+session = panel.session
+
+
+def until(condition, action=lambda: None):
+    """The seconds from `action` to `condition`, and the event loop's gaps meanwhile."""
+    loop, timer, ticks = QEventLoop(), QTimer(interval=10), [time.perf_counter()]
+    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
+    action()
+    timer.start()
+    loop.exec()
+    return ticks[-1] - ticks[0], np.diff(ticks)
+
+
+def idle():
+    return not any(runner.busy for runner in session.runners)
+
+
+def begin(slide, model):
+    session.choose(ovascope.load_model(model))
+    session.open(Path(slide))
+    session.when_ready(session.analyse)
+
+
+if __name__ == "__main__":
+    print(until(lambda: session.result, lambda: begin(*sys.argv[1:]))[0], flush=True)
+    os._exit(0)
