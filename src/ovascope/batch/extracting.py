@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from ovascope.batch.pool import Pool
 from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError
-from ovascope.core.files import protect
+from ovascope.core.files import protect, require_writable
 from ovascope.core.progress import Job
 from ovascope.features.cache import cached_bag
 from ovascope.features.extraction import extract
@@ -51,6 +51,7 @@ def extract_slides(
     slides: Sequence[tuple[Path, float | None]], extraction: Extraction, pool: Pool
 ) -> Job[list[list[str] | Failure]]:
     """For each slide and its scale, what the user should know of it."""
+    require_writable(extraction.folder)
     jobs = [partial(_extract_one, path.absolute(), mpp, extraction, pool.device) for path, mpp in slides]
     return (yield from pool.run("Extracting features", jobs))
 

@@ -11,6 +11,7 @@ from ovascope.batch.calls import record_call
 from ovascope.batch.pool import Pool
 from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError
+from ovascope.core.files import require_writable
 from ovascope.core.progress import Job
 from ovascope.features.extractors import get_extractor
 from ovascope.features.imported import find_features
@@ -46,6 +47,7 @@ def predict_slides(slides: Sequence[Path], request: Request, pool: Pool) -> Job[
                 f"{path.name} is one file, for {len(slides)} slides. Give a folder, with a file for each."
             )
     assert request.out is not None
+    require_writable(request.out)
     summary_file(request.out)
     spec = load_model(request.model).features
     if not (spec.imported or request.features or pool.scheduler):  # here, where a download can show its progress

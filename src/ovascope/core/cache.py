@@ -3,9 +3,12 @@
 import os
 import re
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from filelock import FileLock, Timeout
 
 from ovascope.core.errors import OvascopeError
 from ovascope.core.folders import cache_folder
@@ -43,16 +46,38 @@ def mark_used(path: Path) -> None:
         os.utime(path)
 
 
-def remove(path: Path) -> None:
-    with suppress(OSError):  # Windows keeps a file that is open; it goes the next time
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+@contextmanager
+def in_use(folder: Path) -> Iterator[None]:
+    """Keeps a folder from other processes and from `remove`. The system ends the claim if this process dies."""
+    lock = FileLock(folder / ".lock", blocking=False, thread_local=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise OvascopeError(
+            "Another Ovascope is working on the same output. Wait for it, or choose another."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def remove(path: Path) -> bool:
+    """False if it is in use; it then goes another time."""
+    with suppress(OSError, OvascopeError):
+        if path.is_dir():
+            with in_use(path):
+                pass  # Windows could not remove the lock while it is held
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    return not path.exists()
 
 
 def trim(keep: Path) -> None:
-    """Drop what was used longest ago. Pyramids go first: they take minutes to make, and features hours."""
-    pyramids, features = sorted(items("pyramids")), sorted(items("features"))
-    excess = sum(item.size for item in pyramids + features) - cap_bytes()
-    for item in pyramids + features:
-        if excess > 0 and item.path != keep:
-            remove(item.path)
+    """Drop what was used longest ago. Pyramids go first: they take minutes to make, and the rest hours."""
+    found = sorted(items("pyramids")) + sorted(items("features") + items("training"))
+    excess = sum(item.size for item in found) - cap_bytes()
+    for item in found:
+        if excess > 0 and item.path != keep and remove(item.path):
             excess -= item.size

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ovascope.core.errors import OvascopeError
 from ovascope.core.files import write_bytes
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress
@@ -17,20 +19,28 @@ def digest_of(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
+def _memo(path: Path) -> Path:
+    stat = path.stat()
+    return cache_folder("digests") / digest_of(str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+def is_quick_to_digest(path: Path) -> bool:
+    return path.stat().st_size <= _BLOCK or _memo(path).is_file()
+
+
 def file_digest(path: Path) -> Job[str]:
     """The SHA-256 of a file. That of a large file is remembered until the file changes."""
-    stat = path.stat()
-    state = (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    memo = cache_folder("digests") / digest_of(*state)
+    memo, size = _memo(path), path.stat().st_size
     if memo.is_file() and len(known := memo.read_text("ascii", "ignore")) == 64:
         return known
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(_BLOCK):
             digest.update(block)
-            yield Progress(f"Checking {path.name}", file.tell(), stat.st_size)
-    if stat.st_size > _BLOCK:
-        write_bytes(memo, digest.hexdigest().encode())
+            yield Progress(f"Checking {path.name}", file.tell(), size)
+    if size > _BLOCK:
+        with suppress(OvascopeError):  # a read-only cache is still of use
+            write_bytes(memo, digest.hexdigest().encode())
     return digest.hexdigest()
 
 

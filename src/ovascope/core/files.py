@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,24 +14,39 @@ from typing import Any
 import charset_normalizer
 
 from ovascope.core.errors import OvascopeError
+from ovascope.core.folders import cache_folder
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path to write to, which becomes `path` only if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise OvascopeError(f"Cannot write {path}: {reason}.") from error
+        raise _cannot_write(path, error) from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def require_writable(*folders: Path) -> None:
+    """Before long work, whose result would have nowhere to go. It makes no folder."""
+    for folder in folders:
+        try:
+            tempfile.TemporaryFile(dir=next(p for p in (folder, *folder.absolute().parents) if p.exists())).close()
+        except OSError as error:
+            raise _cannot_write(folder, error) from error
+
+
+def _cannot_write(path: Path, error: OSError) -> OvascopeError:
+    cure = "set OVASCOPE_CACHE to another folder" if path.is_relative_to(cache_folder("")) else "choose another place"
+    reason = os.strerror(error.errno) if error.errno else error
+    return OvascopeError(f"Cannot write {path}: {reason}. Mend that, or {cure}.")
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from ovascope.core.cache import mark_used
 from ovascope.core.errors import OvascopeError
+from ovascope.core.files import require_writable
+from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag
 from ovascope.features.cache import Draft, cache_path, cached_bag
@@ -54,6 +56,7 @@ def extract(
             path.unlink(missing_ok=True)
     for rule in dict.fromkeys(spec.tissue for spec in specs if spec not in bags):
         assert rule is not None
+        require_writable(cache_folder("features"))
         patches = yield from find_patches(slide, rule)
         if reason := shortage(slide, len(patches)):
             raise OvascopeError(reason)

@@ -13,10 +13,11 @@ import tifffile
 import zstandard
 
 from ovascope.core.cache import mark_used, trim
+from ovascope.core.digests import is_quick_to_digest
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic
 from ovascope.core.folders import cache_folder
-from ovascope.core.progress import Job, Progress
+from ovascope.core.progress import Job, Progress, finish
 from ovascope.slides.slide import Slide, resize
 from ovascope.slides.source import Level, Pixels, Source, UnreadableTileError
 from ovascope.slides.tiff_tiles import TiffTiles
@@ -33,15 +34,21 @@ def needs_pyramid(slide: Slide) -> bool:
 
 
 def with_cached_pyramid(slide: Slide) -> Slide:
-    if needs_pyramid(slide) and (path := _path(slide)).is_file():
-        with suppress(ValueError, LookupError, struct.error):  # a damaged one is built again when it is next wanted
-            slide.source = _Pyramid(slide.source, path)
-            mark_used(path)
+    """Never keeps the caller waiting: the pyramid of a slide that has moved is found by `build_pyramid`."""
+    if needs_pyramid(slide) and all(map(is_quick_to_digest, slide.source.files)):
+        _attach(slide, finish(_locate(slide)))
     return slide
 
 
-def _path(slide: Slide) -> Path:
-    return cache_folder("pyramids") / f"{slide.fingerprint}.tiff"
+def _locate(slide: Slide) -> Job[Path]:
+    """By the whole content, since the copy's pixels are analysed in place of the slide's."""
+    return cache_folder("pyramids") / f"{(yield from slide.digest())}.tiff"
+
+
+def _attach(slide: Slide, path: Path) -> None:
+    with suppress(FileNotFoundError, ValueError, LookupError, struct.error):  # a damaged one is built again
+        slide.source = _Pyramid(slide.source, path)
+        mark_used(path)
 
 
 def _reductions(source: Source) -> list[int]:
@@ -82,9 +89,18 @@ class _Pyramid(Source):
 
 
 def build_pyramid(slide: Slide) -> Job[Slide]:
+    _attach(slide, path := (yield from _locate(slide)))
+    if needs_pyramid(slide):
+        yield from _write(slide, path)
+        trim(keep=path)
+        _attach(slide, path)
+    return slide
+
+
+def _write(slide: Slide, path: Path) -> Job[None]:
     """One pass over the slide: this thread decodes a band while another compresses the one before."""
     width, height, _ = slide.source.levels[-1]
-    with atomic(_path(slide)) as draft, draft.open("w+b") as file, ThreadPoolExecutor(1) as packer:
+    with atomic(path) as draft, draft.open("w+b") as file, ThreadPoolExecutor(1) as packer:
         writer = _Writer(file, width, height, _reductions(slide.source))
         packing = packer.submit(lambda: None)
         for top in range(0, height, _BAND):
@@ -94,8 +110,7 @@ def build_pyramid(slide: Slide) -> Job[Slide]:
             packing = packer.submit(writer.add, band)
         packing.result()
         writer.finish()
-    trim(keep=_path(slide))
-    return with_cached_pyramid(slide)
+        slide.require_unchanged()
 
 
 def _read_band(source: Source, top: int, width: int, left: int = 0) -> Pixels:

@@ -1,11 +1,12 @@
 """Training one model: what `ovascope train` does."""
 
-import shutil
 from pathlib import Path
 
 from ovascope.batch.pool import Pool
+from ovascope.core.cache import in_use, remove
 from ovascope.core.digests import digest_of
 from ovascope.core.errors import OvascopeError
+from ovascope.core.files import require_writable
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress
 from ovascope.models.files import protect_model_folder
@@ -27,11 +28,13 @@ def train_model(
     protect_model_folder(out)
     # Finished slides and folds wait here until the model is saved. A cluster's workers share only `out`.
     work = out / ".unfinished" if pool.scheduler else cache_folder("training") / digest_of(str(out))[:16]
-    cohort = yield from gather(labels, sources, recipe, work, pool)
-    configuration = (recipe.extractors[0], recipe.aggregators[0], recipe.strategies[0])
-    trial = Trial(cohort, recipe.training, *configuration, work)
-    yield from cross_validate(trial.all_fits, pool)
-    yield Progress("Saving the model")
-    model = save_trial(trial, out, kept_folds)
-    shutil.rmtree(work, ignore_errors=True)
+    require_writable(out, work)
+    with in_use(work):
+        cohort = yield from gather(labels, sources, recipe, work, pool)
+        configuration = (recipe.extractors[0], recipe.aggregators[0], recipe.strategies[0])
+        trial = Trial(cohort, recipe.training, *configuration, work)
+        yield from cross_validate(trial.all_fits, pool)
+        yield Progress("Saving the model")
+        model = save_trial(trial, out, kept_folds)
+    remove(work)
     return model, cohort

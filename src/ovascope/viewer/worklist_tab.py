@@ -10,6 +10,7 @@ from ovascope.batch.calls import call_key
 from ovascope.batch.predicting import Request, predict_one, tabulate
 from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError, explain
+from ovascope.core.files import require_writable
 from ovascope.core.progress import Job, Progress, relay
 from ovascope.report.summary import summary_file
 from ovascope.viewer.session import Session
@@ -130,6 +131,7 @@ class WorklistTab(Part):
     def _export(self) -> None:
         self.session.require_model()
         if out := self.ask_folder("Choose a folder for the reports", "report_folder"):
+            require_writable(out)
             summary_file(out)
             self._start(out)
 
