@@ -213,3 +213,16 @@ def test_doctor_catches_broken_extractors(ovascope, tiny, tmp_path, monkeypatch,
     safetensors.torch.save_file(state, tmp_path / "w")
     run = ovascope("doctor", "--extractor", "tiny", "--weights", tmp_path / "w")
     assert verdict in run.out.splitlines()[-1] and run.status == (value is not None)
+
+
+@pytest.mark.parametrize("name", ["ctranspath", "virchow2", "keep"])
+def test_the_quick_copy_is_the_same_function(name):
+    row = EXTRACTORS[name]
+    small = {} if name == "ctranspath" else {"depth": 2}
+    torch.manual_seed(0)
+    network = build_network(
+        row.model_copy(update={"arguments": row.arguments | small | {"init_values": 1.0} if small else {}})
+    )
+    images, quick = torch.randn(2, 3, 224, 224), quick_copy(network.eval(), torch.device("cpu"), torch.float32)
+    with torch.inference_mode():
+        assert torch.allclose(quick(images), network(images), atol=1e-3)

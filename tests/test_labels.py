@@ -6,7 +6,8 @@ import pytest
 from helpers import DATA, real_files
 
 from ovascope import OvascopeError
-from ovascope.training.labels import Row, order_classes, read_labels
+from ovascope.training.classes import order_classes
+from ovascope.training.labels import Row, read_labels
 from ovascope.training.matching import match_files
 
 CLEAN = [("007", "HGSC", 0.5), ("é2", "CC", 0.25), ("c", "HGSC", None)]

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -116,3 +117,12 @@ def test_a_recorded_step_is_used_only_if_it_gives_the_plain_gradients(recorder):
         replayer.run(number, may_record=True)
         assert weight.grad.tolist() == torch.eye(3)[number].tolist()
     assert len(replays) == {"faithful": 5, "wrong": 1, "failing": 0}[recorder]
+
+
+@pytest.mark.parametrize("name", AGGREGATORS)
+def test_a_large_bag_in_parts_gives_what_it_gives_whole(name, monkeypatch):
+    torch.manual_seed(0)
+    network, bag = AGGREGATORS[name](16, 3).eval(), torch.randn(700, 16).half()
+    logits, scores = network.pool(network.project(bag.float()))
+    monkeypatch.setattr("ovascope.models.aggregators._PATCHES_AT_ONCE", 64)
+    assert all(map(partial(torch.allclose, atol=1e-5), network.explain(bag), (logits, scores)))

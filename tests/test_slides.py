@@ -15,6 +15,7 @@ from PIL import Image
 
 from ovascope import OvascopeError, open_slide
 from ovascope.core.progress import finish
+from ovascope.slides import zoom
 from ovascope.slides.opening import list_slides
 from ovascope.slides.patches import Patches
 from ovascope.slides.pyramid import build_pyramid, needs_pyramid
@@ -217,6 +218,16 @@ def test_zoom_levels_slice_like_arrays(tmp_path):
         assert np.array_equal(levels[0][rows, columns], PIXELS[rows, columns])
 
     check()
+
+
+def test_tiles_round_the_view_are_read_before_they_are_asked_for(tmp_path, monkeypatch):
+    slide = open_slide(save_slide(tmp_path / "a.svs", PIXELS, compression=None))
+    level = zoom_levels(slide)[0]
+    assert np.array_equal(level[:256, :256], PIXELS[:256, :256])
+    level.read_around()
+    zoom._scout.submit(lambda: None).result()
+    monkeypatch.setattr(slide, "read", None)
+    assert np.array_equal(level[300:900, 300:900], PIXELS[300:900, 300:900])
 
 
 def test_patches_off_the_grid_are_painted_where_they_lie():

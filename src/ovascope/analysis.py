@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ovascope.alignment.chance import p_value
+from ovascope.alignment.chance import with_p_value
 from ovascope.alignment.metrics import Alignment, Heat, class_coverage
 from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.files import read_annotations
@@ -102,7 +102,7 @@ class Result:
     def alignment(self) -> list[Alignment]:
         """NAAR and AMR for each stage's map, against each class of annotation and all together."""
         return [
-            row if row.reason else replace(row, p_value=p_value(self.reading.patches, heat.values, covered))
+            with_p_value(row, self.reading.patches, heat, covered)
             for row, (heat, _, covered) in zip(self.quick_alignment, self._pairs, strict=True)
         ]
 
@@ -113,6 +113,8 @@ class Result:
 
     def annotated(self, annotations: Annotations) -> "Result":
         """The result with other annotations. The model runs again only if Region or Ignore changed."""
+        if annotations is self.annotations:
+            return self
         chosen = _choose(self.bag, annotations)
         same = np.array_equal(chosen, self.reading.chosen)
         return replace(

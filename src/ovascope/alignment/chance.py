@@ -1,14 +1,21 @@
 """How often a NAAR so far from 1 comes by chance."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from ovascope.alignment.metrics import Alignment, Heat
 from ovascope.slides.patches import Patches
 
 _MOVES = 999
 _LEAST_ON_TISSUE = 0.5
 _FEWEST_PLACES = 20  # with fewer, no p-value could fall under 0.05
 _MOST_SIDE = 512
+
+
+def with_p_value(row: Alignment, patches: Patches, heat: Heat, covered: NDArray, seed: int = 0) -> Alignment:
+    return row if row.reason else replace(row, p_value=p_value(patches, heat.values, covered, seed))
 
 
 def p_value(patches: Patches, heat: NDArray, covered: NDArray, seed: int = 0) -> float | None:

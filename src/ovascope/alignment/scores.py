@@ -1,11 +1,10 @@
 """Any tool's patch scores against annotations."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from ovascope.alignment.chance import p_value
+from ovascope.alignment.chance import with_p_value
 from ovascope.alignment.metrics import ALL, Alignment, Heat, class_coverage
 from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.regions import Annotations
@@ -26,8 +25,5 @@ def align_scores(
         return [Alignment(ALL, reason="the Region and Ignore annotations leave no patch")]
     patches, scores = patches if chosen.all() else patches[chosen], scores[chosen].astype(float)
     heat = Heat(np.exp(scores - scores.max()) if kind == "logits" else scores)
-    rows = []
-    for name, covered in class_coverage(patches, annotations.regions) or [(ALL, np.zeros(len(patches)))]:
-        row = heat.against(covered, name)
-        rows.append(row if row.reason else replace(row, p_value=p_value(patches, heat.values, covered, seed)))
-    return rows
+    classes = class_coverage(patches, annotations.regions) or [(ALL, np.zeros(len(patches)))]
+    return [with_p_value(heat.against(covered, name), patches, heat, covered, seed) for name, covered in classes]

@@ -42,15 +42,8 @@ def _list() -> None:
             print(f"  {name:30} {error}")
     print("Extractors")
     for row in map(get_extractor, extractor_names()):
-        state = (
-            "ready"
-            if local_weights(row)
-            else "gated"
-            if row.gated
-            else "to download"
-            if row.repository
-            else "needs --weights"
-        )
+        lacking = "gated" if row.gated else "to download" if row.repository else "needs --weights"
+        state = "ready" if local_weights(row) else lacking
         print(f"  {row.name:13} {state:12} {row.megabytes:5,} MB  {row.licence}")
 
 

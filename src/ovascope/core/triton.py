@@ -5,6 +5,7 @@ import importlib.util
 import os
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 
 @cache
@@ -18,3 +19,8 @@ def isolate_triton() -> None:
     if spec and spec.origin and hasattr(os, "RTLD_DEEPBIND"):
         for library in Path(spec.origin).parent.glob("_C/libtriton*.so"):
             ctypes.CDLL(str(library), mode=os.RTLD_NOW | os.RTLD_DEEPBIND)
+
+
+def import_timm() -> ModuleType:
+    isolate_triton()
+    return importlib.import_module("timm")

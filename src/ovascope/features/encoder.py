@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
@@ -109,23 +110,18 @@ class Encoder:
         return bool(functional.cosine_similarity(features.float(), self._plain(images)).min() >= _LEAST_COSINE)
 
     def _prepare(self, patches: NDArray[np.uint8]) -> Tensor:
-        images = torch.from_numpy(patches).to(self.device, non_blocking=True).permute(0, 3, 1, 2)
-        if self.device.type != "cpu":  # only the CPU resizes bytes
-            images = images.float()
+        images = torch.from_numpy(patches).permute(0, 3, 1, 2)
+        if self.device.type == "cuda":  # Apple's GPU cannot resize in this way with every torch, so its CPU does
+            images = images.to(self.device, non_blocking=True).float()
         images = functional.interpolate(images, INPUT_PX, mode=self.extractor.resize, antialias=True)
-        return images.float().clamp_(0, 255).sub_(self._mean).div_(self._std)
+        return images.to(self.device).float().clamp_(0, 255).sub_(self._mean).div_(self._std)
 
 
-_loaded: dict[tuple[str, str, str], Encoder] = {}
-_loading = threading.Lock()
-_MOST_LOADED = 4
+def _identity(weights: Weights, device: str = "auto") -> tuple[str, str, str]:
+    return weights.extractor.model_dump_json(), weights.sha256, choose_device(device)
 
 
+@cached(LRUCache(4), _identity, condition=threading.Condition())
 def get_encoder(weights: Weights, device: str = "auto") -> Encoder:
     """The last few encoders stay loaded, so that a batch of slides pays for loading once."""
-    key = (weights.extractor.model_dump_json(), weights.sha256, choose_device(device))
-    with _loading:
-        _loaded[key] = _loaded.pop(key) if key in _loaded else Encoder(weights, key[2])
-        if len(_loaded) > _MOST_LOADED:
-            del _loaded[next(iter(_loaded))]
-        return _loaded[key]
+    return Encoder(weights, choose_device(device))

@@ -11,16 +11,14 @@ from torch import Tensor, nn
 
 from ovascope.core.errors import OvascopeError, WeightsError
 from ovascope.core.files import head
-from ovascope.core.triton import isolate_triton
+from ovascope.core.triton import import_timm
 from ovascope.features.extractors import EXTRACTORS, Extractor
 from ovascope.features.layouts import LAYOUTS, State
 
 
 def build_network(extractor: Extractor) -> nn.Module:
     """The architecture alone, with its tensors named as the layout's mapping leaves them."""
-    isolate_triton()
-    import timm
-
+    timm = import_timm()
     arguments: dict[str, Any] = dict(extractor.arguments)
     if extractor.swiglu:
         arguments |= {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": nn.SiLU}

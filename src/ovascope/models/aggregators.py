@@ -2,12 +2,22 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 HIDDEN = 512
+_PATCHES_AT_ONCE = 4096
+
+
+def _in_parts(layer: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """Without gradients, so that a large slide needs room for little more than the result."""
+    result = rows.new_empty((len(rows), layer(rows[:1].float()).shape[1]), dtype=torch.float32)
+    for part, room in zip(rows.split(_PATCHES_AT_ONCE), result.split(_PATCHES_AT_ONCE), strict=True):
+        room.copy_(layer(part.float()))
+    return result
 
 
 class Aggregator(nn.Module, ABC):
@@ -30,9 +40,10 @@ class Aggregator(nn.Module, ABC):
     def forward(self, bag: Tensor) -> Tensor:
         return self.pool(self.project(bag))[0]
 
+    @torch.inference_mode()
     def explain(self, bag: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and each patch's score for each class."""
-        logits, scores = self.pool(self.project(bag))
+        logits, scores = self.pool(_in_parts(self.project, bag))
         return logits, scores.expand(-1, len(logits))
 
     def train_on(self, bag: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
@@ -46,6 +57,9 @@ class Gate(nn.Module):
         self.v, self.u, self.w = nn.Linear(HIDDEN, 256), nn.Linear(HIDDEN, 256), nn.Linear(256, outputs)
 
     def forward(self, hidden: Tensor) -> Tensor:
+        return _in_parts(self._scores, hidden) if torch.is_inference_mode_enabled() else self._scores(hidden)
+
+    def _scores(self, hidden: Tensor) -> Tensor:
         return self.w(self.v(hidden).tanh() * self.u(hidden).sigmoid())
 
 

@@ -35,8 +35,7 @@ class Ensemble:
         except (RuntimeError, KeyError, safetensors.SafetensorError) as error:
             raise OvascopeError(f"{path} does not hold the networks that its model.json describes.") from error
 
-    @torch.inference_mode()
-    def explain(self, features: NDArray[np.float32], part: str, folds: Sequence[int]) -> tuple[NDArray, NDArray]:
+    def explain(self, features: NDArray, part: str, folds: Sequence[int]) -> tuple[NDArray, NDArray]:
         """The folds' logits in a stage or the gate, and their mean patch scores for each class.
 
         Always on the CPU in single precision, so that a call does not depend on the device.

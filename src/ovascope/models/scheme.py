@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
+from scipy.special import expit, softmax
 
 from ovascope.core.records import Record
 from ovascope.models.decision import Decision, Stage
@@ -54,10 +55,10 @@ class Scheme(Record):
         if self.has_threshold(number):
             margins = logits[:, 0] - logits[:, 1] - thresholds
             lead = calibration.slope * float(margins.mean())
-            p, best, votes = sigmoid(lead + calibration.offset), int(lead < 0), margins < 0
-            shares, target, threshold = [p, 1 - p], 0, sigmoid(calibration.offset)
+            p, best, votes = float(expit(lead + calibration.offset)), int(lead < 0), margins < 0
+            shares, target, threshold = [p, 1 - p], 0, float(expit(calibration.offset))
         else:
-            odds = calibration.slope * np.log(softmax(logits).mean(axis=0).clip(1e-300))
+            odds = calibration.slope * np.log(softmax(logits, axis=1).mean(axis=0).clip(1e-300))
             best, votes, lead = int(odds.argmax()), logits.argmax(axis=1), float(np.diff(np.sort(odds))[-1])
             shares, target, threshold = softmax(odds).tolist(), best, None
         probabilities, agreeing = dict(zip(names, shares, strict=True)), int((votes == best).sum())
@@ -92,12 +93,3 @@ GATE = Scheme(classes=("carcinoma", "no carcinoma"))
 
 def _runner_up(stage: Stage) -> str:
     return max((name for name in stage.probabilities if name != stage.outcome), key=stage.probabilities.__getitem__)
-
-
-def sigmoid(logit: float) -> float:
-    return float(np.exp(-np.logaddexp(0, -logit)))
-
-
-def softmax(logits: NDArray) -> NDArray[np.float64]:
-    logits = np.asarray(logits, np.float64)
-    return np.exp(logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True))

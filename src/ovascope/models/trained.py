@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ovascope.core.digests import digest_of
@@ -76,7 +75,7 @@ class TrainedModel(Model):
         _ = self._ensemble
 
     def _predict(self, bag: Bag) -> Prediction:
-        manifest, features = self.manifest, bag.features.astype(np.float32)
+        manifest, features = self.manifest, bag.features
         own = self._slides.folds.get(self._slides.key(bag.identity))
         folds = list(range(len(manifest.thresholds))) if own is None else [own]
         outputs = manifest.scheme.outputs

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from ovascope.core.digests import digest_of
 from ovascope.core.progress import Job, finish
@@ -16,7 +17,6 @@ from ovascope.features.weights import Weights
 from ovascope.models.decision import NO_TUMOUR, Decision, Stage
 from ovascope.models.model import Map, Model, Prediction
 from ovascope.models.prompts import NAMES, sentence_vectors
-from ovascope.models.scheme import softmax
 from ovascope.slides.patches import Patches
 from ovascope.slides.tissue import TissueRule
 
@@ -67,7 +67,7 @@ class ZeroShot(Model):
 
 def vote(features: NDArray, patches: Patches, vectors: NDArray) -> Prediction:
     """`features` are unit vectors; `vectors` are the sentences', by template and then by name."""
-    likeness = _smoothed(softmax(10 * features @ _best_classifier(features, vectors).T), patches)
+    likeness = _smoothed(softmax(10 * features @ _best_classifier(features, vectors).T, axis=1), patches)
     counts = np.bincount(likeness.argmax(axis=1), minlength=len(_CLASSES))
     shares = dict(zip(_CLASSES, (counts / counts.sum()).tolist(), strict=True))
     order = np.argsort(-counts[:-1], kind="stable")

@@ -35,8 +35,11 @@ def _ink(hsv: NDArray) -> NDArray[np.bool_]:
     navy = (hue > 230) & (hue <= 250) & (saturation > 190)
     # Red ink over eosin looks like blood, so it counts only where it joins a stroke of pure red.
     pure_red = ((hue >= 354) | (hue <= 12)) & (saturation > 195)
-    count, blob = cv2.connectedComponents((((hue >= 344) | (hue <= 12)) & (saturation > 165)).astype(np.uint8))
-    red = (np.bincount(blob[pure_red], minlength=count) > 0.3 * np.bincount(blob.ravel()))[blob]
+    reddish = ((hue >= 344) | (hue <= 12)) & (saturation > 165)
+    count, blob = cv2.connectedComponents(reddish.astype(np.uint8))
+    red = np.zeros_like(reddish)
+    pure, whole = (np.bincount(blob[part], minlength=count) for part in (pure_red, reddish))
+    red[reddish] = (pure > 0.3 * whole)[blob[reddish]]
     black = (value < 70) & (saturation < 90)
     strokes = cv2.morphologyEx((green | blue | navy | red | black).astype(np.uint8), cv2.MORPH_OPEN, _SQUARE)
     return cv2.dilate(strokes, _ELLIPSE) > 0  # a stroke's edge is a blend of ink and what lies under it

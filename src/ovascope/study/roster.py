@@ -12,8 +12,9 @@ from ovascope.core.progress import Job, Progress
 from ovascope.features.imported import feature_files
 from ovascope.slides.opening import slide_name, slides_in
 from ovascope.slides.tiling import patch_size
+from ovascope.training.classes import order_classes, tumour_free
 from ovascope.training.folds import Split, class_shortages, make_splits
-from ovascope.training.labels import Labels, Row, order_classes, tumour_free
+from ovascope.training.labels import Labels, Row
 from ovascope.training.matching import match_files
 from ovascope.training.recipe import Recipe
 from ovascope.workspace.recall import annotations_for, recall_slide

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
-from ovascope.models.scheme import softmax
 from ovascope.study.cohort import Cohort
 from ovascope.study.crossval import Trial
 from ovascope.study.statistics import Rows, best_against_rest, per_class, sd, variance_shares
@@ -30,7 +30,7 @@ def fold_scores(trial: Trial, stage: int) -> dict[str, NDArray]:
     folds = trial.held_out(stage)
     matrices = [confusion(truth, logits.argmax(axis=1), logits.shape[1]) for truth, logits in folds]
     return {
-        "auroc": np.array([auroc(truth, np.log(softmax(logits).clip(1e-300))) for truth, logits in folds]),
+        "auroc": np.array([auroc(truth, log_softmax(logits, axis=1)) for truth, logits in folds]),
         "balanced_accuracy": np.array([balanced_accuracy(matrix) for matrix in matrices]),
         "first_recall": np.array([matrix[0, 0] / matrix[0].sum() for matrix in matrices]),
     }

@@ -1,14 +1,13 @@
 """Label tables, as people save them."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ovascope.core.errors import OvascopeError
 from ovascope.slides.scale import plausible
+from ovascope.training.classes import plain, spelled_alike
 from ovascope.training.tables import readings
 
 # Headings in order of preference, without case, spaces or punctuation.
@@ -28,13 +27,6 @@ _COLUMNS = {
     "mpp": ("mpp", "micronsperpixel", "umperpixel"),
     "tma": ("istma",),
 }
-_SUBTYPES = {
-    "HGSC": ("hgsc", "hgsoc", "hgs", "highgradeserous", "seroushighgrade"),
-    "EC": ("ec", "enoc", "endometrioid"),
-    "CC": ("cc", "ccc", "occc", "ccoc", "clearcell"),
-    "LGSC": ("lgsc", "lgsoc", "lgs", "lowgradeserous", "serouslowgrade"),
-    "MC": ("mc", "moc", "mucinous"),
-}
 _NO_VALUE = {"", "na", "nan", "null", "none", "unknown", "tbd", "value", "ref"}
 _YES, _NO = {"true", "1", "yes", "y", "wahr", "vrai"}, {"false", "0", "no", "n", "falsch", "faux", ""}
 
@@ -53,10 +45,6 @@ class Labels:
     rows: list[Row]
     problems: list[str]  # told later, together with those of the files
     notes: list[str]
-
-
-def plain(text: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def read_labels(path: Path) -> Labels:
@@ -137,41 +125,6 @@ def _mpp(cell: str) -> float | None:
     return float(number)
 
 
-def subtype(label: str) -> str | None:
-    """The paper's abbreviation, if `label` names one of the five ovarian subtypes."""
-    words = re.sub("ovarian|oftheovary|ovary|(adeno)?carcinoma|cancer", "", plain(label))
-    return next((name for name, spellings in _SUBTYPES.items() if words in spellings), None)
-
-
-def tumour_free(label: str) -> bool:
-    return re.sub("ovary|ovarian|tissue", "", plain(label)) in ("normal", "benign", "healthy")
-
-
-def _key(label: str) -> str:
-    """Case, spaces and hyphens between words do not make another class; a sign, as in "ER-", does."""
-    return re.sub(r"(?<=\w)[\s_\-–]+(?=\w)", "", unicodedata.normalize("NFKC", label).casefold())
-
-
 def _one_spelling(rows: list[Row]) -> list[Row]:
-    # Other organs have clear cell and mucinous carcinomas too, and keep their own words.
-    ovarian = any(subtype(row.label) in ("HGSC", "LGSC") for row in rows)
-    usual: dict[str, str] = {}
-    for label, _ in Counter(sorted((row.label for row in rows), reverse=True)).most_common():
-        usual.setdefault(_key(label), (ovarian and subtype(label)) or label)
-    return [replace(row, label=usual[_key(row.label)]) for row in rows]
-
-
-def order_classes(labels: Sequence[str], first: str | None) -> tuple[str, ...]:
-    """The first class leads: the one asked for, else HGSC, else the largest."""
-    counts = Counter(sorted(labels))
-    if len(counts) < 2:
-        raise OvascopeError(f"The table needs two classes or more, and has {', '.join(counts) or 'none'}.")
-    if first is None:
-        leader = "HGSC" if "HGSC" in counts else counts.most_common(1)[0][0]
-    elif matches := [name for name in counts if _key(name) == _key(first) or name == subtype(first)]:
-        leader = matches[0]
-    else:
-        raise OvascopeError(f"The first class {first!r} is not in the table, which has {', '.join(counts)}.")
-    order = list(_SUBTYPES)
-    rest = sorted(counts.keys() - {leader}, key=lambda n: (order.index(n) if n in order else len(order), n))
-    return (leader, *rest)
+    labels = spelled_alike([row.label for row in rows])
+    return [replace(row, label=label) for row, label in zip(rows, labels, strict=True)]

@@ -9,8 +9,6 @@ from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.zoom import zoom_levels
 
-SLIDE_KEY = "ovascope_slide"
-
 
 def world_per_pixel(slide: Slide) -> float:
     return slide.mpp or 1.0

@@ -11,9 +11,10 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from ovascope.annotations.regions import Colour, Region, Shape, colour_of, make_region, with_holes
 from ovascope.slides.slide import Slide
-from ovascope.viewer.layers import placement, world_per_pixel
+from ovascope.viewer.layers import world_per_pixel
 from ovascope.viewer.rings import AREA_KINDS, Ring, reshaped, rings_of
 from ovascope.viewer.scene import Scene
+from ovascope.viewer.shapes import add_rings, empty_layer, near_enough
 
 _LINE_SCREEN_PX = 2.5
 
@@ -87,8 +88,7 @@ class Outlines(QObject):
             width = self.line_width()
             with self.layer.block_update_properties():
                 self.layer.current_edge_width = width
-            # Each change triangulates every outline again, so small ones are not worth it.
-            if any(not 0.6 < old / width < 1.7 for old in self.layer.edge_width):
+            if not all(near_enough(old, width) for old in self.layer.edge_width):
                 self.layer.edge_width = width
                 self.layer.refresh()
             self.lines_fitted.emit()
@@ -237,15 +237,3 @@ def _remaining(rings: list[Ring], data: Sequence[np.ndarray], removed: set[int])
     return [
         ring for vertices in data if (ring := next((r for r in waiting if np.array_equal(r.vertices, vertices)), None))
     ]
-
-
-def empty_layer(slide: Slide, name: str) -> Shapes:
-    layer = Shapes(ndim=2, name=name, opacity=1, **placement(slide, image=False))
-    layer.current_face_color = "transparent"
-    return layer
-
-
-def add_rings(layer: Shapes, rings: Sequence[Ring], width: float) -> None:
-    if rings:
-        colours = np.array([(*ring.region.colour, 255) for ring in rings if ring.region]) / 255
-        layer.add_polygons([r.vertices for r in rings], edge_color=colours, face_color="transparent", edge_width=width)

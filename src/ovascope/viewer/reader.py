@@ -15,13 +15,13 @@ def _read(path: str) -> list[Any]:
     from ovascope.core.progress import finish
     from ovascope.slides.opening import open_slide
     from ovascope.slides.pyramid import build_pyramid, needs_pyramid
-    from ovascope.viewer.layers import SLIDE_KEY, slide_layer
+    from ovascope.viewer.layers import slide_layer
 
     viewer = napari.current_viewer()
     if viewer is None:  # no window, so no panel: the layer is all there is
         slide = open_slide(path)
         data, options = slide_layer(finish(build_pyramid(slide)) if needs_pyramid(slide) else slide)
-        return [(data, options | {"metadata": {SLIDE_KEY: slide}}, "image")]
+        return [(data, options, "image")]
     from ovascope.viewer.app import panel_of
 
     session = panel_of(viewer).session

@@ -16,6 +16,7 @@ from ovascope.batch.calls import record_call
 from ovascope.comparison import Comparison
 from ovascope.core.errors import OvascopeError, explain
 from ovascope.core.progress import Job, Progress
+from ovascope.core.triton import import_timm
 from ovascope.features.extraction import is_cached
 from ovascope.features.order import Watcher
 from ovascope.models.files import known_models, load_model
@@ -55,7 +56,7 @@ class Session(QObject):
         self.runners: list[Runner] = []
         self._of_slide: list[Runner] = []
         self.opening, self.work, self._recalling, self._live, self._peek = (self.runner() for _ in range(5))
-        self.batch, self.exporting = self.runner(of_slide=False), self.runner(of_slide=False)
+        self.batch, self.exporting, self._warming = (self.runner(of_slide=False) for _ in range(3))
 
     def runner(self, of_slide: bool = True) -> Runner:
         """A job that is `of_slide` ends when another slide opens, so its result can never land on that one."""
@@ -166,6 +167,8 @@ class Session(QObject):
         self._forget_results()
         self.say("")
         self.model_changed.emit()
+        if model:  # while the user is still finding a slide
+            self._warming.call("Loading torch", import_timm, lambda _: None)
         self._show_if_cached()
 
     def listed_models(self) -> dict[str, str]:
@@ -253,9 +256,10 @@ class Session(QObject):
             self._live.start(update(), self._updated, lambda result: self._publish(result, False))
 
     def _publish(self, result: Result, measured: bool) -> None:
-        self.result = self._latest = result
-        self._measured = measured
-        self.result_changed.emit()
+        if result is not self.result or measured > self._measured:
+            self.result = self._latest = result
+            self._measured = measured
+            self.result_changed.emit()
 
     def _updated(self, outcome: tuple[Result | None, Comparison | None]) -> None:
         result, self.comparison = outcome
@@ -293,16 +297,14 @@ class Session(QObject):
         action(notebook)
         changed = before ^ set(notebook.annotations)
         # One outline's numbers take a few milliseconds, so they can be in the very frame that shows it.
-        if (
-            self._latest
-            and set(self._latest.annotations) == before
-            and len(changed) <= 2
-            and all(r.label not in (ONLY_HERE, IGNORE) for r in changed)
-        ):
-            self._publish(self._latest.annotated(notebook.annotations), False)
-        self._refresh()
-        self.guard(notebook.save)()
-        self.annotations_changed.emit()
+        quick = len(changed) <= 2 and all(region.label not in (ONLY_HERE, IGNORE) for region in changed)
+        try:
+            if quick and self._latest and set(self._latest.annotations) == before:
+                self._publish(self._latest.annotated(notebook.annotations), False)
+            self._refresh()
+        finally:
+            self.guard(notebook.save)()
+            self.annotations_changed.emit()
 
     def load_annotations(self, path: Path) -> None:
         slide = self.require_slide()

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from ovascope.annotations.regions import Annotations
 from ovascope.slides.patches import Patches
 from ovascope.viewer.layers import map_layer, placement
-from ovascope.viewer.outlines import Outlines, add_rings, empty_layer
+from ovascope.viewer.outlines import Outlines
 from ovascope.viewer.rings import rings_of
+from ovascope.viewer.shapes import add_rings, empty_layer, near_enough
 
 _LAYERS_PER_CELL = 3  # the slide, a map, the outlines
 
@@ -115,7 +116,7 @@ class SideBySide:
         if not self.maps:
             return
         annotations, width = self.scene.session.annotations, self.outlines.line_width()
-        if self._mirrored and self._mirrored[0] is annotations and 0.6 < self._mirrored[1] / width < 1.7:
+        if self._mirrored and self._mirrored[0] is annotations and near_enough(self._mirrored[1], width):
             return
         self._mirrored = (annotations, width)
         for layer in self._added:

@@ -1,0 +1,54 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import torch
+
+from ovascope import OvascopeError
+from ovascope.batch.pool import Pool
+from ovascope.batch.turns import Failure
+from ovascope.core.progress import Progress, finish
+from ovascope.features.devices import cores, keep_to_one_core
+
+
+def test_the_next_job_is_prepared_while_one_has_the_device():
+    second_is_ready, on_device, crowds = threading.Event(), set(), []
+
+    def job(number):
+        if number == 1:
+            second_is_ready.set()
+        yield Progress("Extracting", main=True)
+        on_device.add(number)
+        assert second_is_ready.wait(30)
+        time.sleep(0.05)  # long enough for another to barge in
+        crowds.append(len(on_device))
+        on_device.remove(number)
+        if number == 2:
+            raise OvascopeError("bad slide")
+        return number
+
+    outcomes = finish(Pool(workers=1).run("All", [partial(job, number) for number in range(4)]))
+    assert outcomes == [0, 1, Failure("bad slide"), 3] and crowds == [1] * 4
+
+
+def test_cancelling_closes_the_running_jobs_and_starts_no_more():
+    started, closed = [], []
+
+    def job(number):
+        started.append(number)
+        try:
+            while True:
+                yield Progress("Extracting", 1, 2, main=True)
+        finally:
+            closed.append(number)
+
+    batch = Pool(workers=1).run("All", [partial(job, number) for number in range(5)])
+    next(progress for progress in batch if progress.done and len(started) == 2)
+    batch.close()
+    assert sorted(started) == sorted(closed) == [0, 1]
+
+
+def test_one_core_for_a_thread_leaves_the_others_theirs():
+    with ThreadPoolExecutor(1, initializer=keep_to_one_core) as lane, ThreadPoolExecutor(1) as other:
+        assert [pool.submit(torch.get_num_threads).result() for pool in (lane, other)] == [1, cores()]

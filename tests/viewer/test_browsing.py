@@ -1,0 +1,48 @@
+"""What is on the canvas while the user moves from place to place, and from slide to slide."""
+
+import numpy as np
+import pytest
+from helpers import save_slide
+
+
+def chequered(width, height, seed):
+    """Squares of 128 px, each of its own colour."""
+    return (
+        np.random.default_rng(seed)
+        .integers(0, 250, (height // 128, width // 128, 3), np.uint8)
+        .repeat(128, 0)
+        .repeat(128, 1)
+    )
+
+
+def shows(user, pixels, *points):
+    screen = user.screenshot()
+    places = (user.on_screen(*point) for point in points)
+    return all(
+        np.abs(screen[int(at.y()), int(at.x())] - pixels[y, x]).max() < 6
+        for at, (x, y) in zip(places, points, strict=True)
+    )
+
+
+def test_a_pan_has_its_pixels_before_any_frame_is_drawn(user, tmp_path):
+    user.open(save_slide(tmp_path / "a.svs", pixels := chequered(6144, 4096, 0), compression=None))
+    user.scene.fly_to(1000, 1000)
+    user.scene.magnify(20)
+    user.screenshot()
+    user.scene.fly_to(4160, 3008)
+    (top, left), (bottom, right) = user.scene.slide_layer.corner_pixels
+    west, north, east, south = user.scene.on_screen().bounds
+    assert left <= west and top <= north and right >= east and bottom >= south
+    assert shows(user, pixels, (4160, 3008), (3776, 2752), (4544, 3136))
+
+
+@pytest.mark.parametrize("mpp", [0.25, 0.5])
+def test_the_next_slide_shows_whole_however_the_last_was_left(user, tmp_path, mpp):
+    user.open(save_slide(tmp_path / "a.svs", chequered(6144, 4096, 0), compression=None))
+    user.scene.fly_to(5800, 3800)
+    user.scene.magnify(40)
+    user.screenshot()
+    user.scene.slide_layer.affine, user.scene.slide_layer.visible = np.diag([2.0, 1, 1]), False
+    user.open(save_slide(tmp_path / "b.svs", pixels := chequered(2048, 2560, 1), mpp, compression=None))
+    assert [layer.name for layer in user.viewer.layers] == ["b"]
+    assert shows(user, pixels, (64, 64), (1088, 1344), (1984, 192), (192, 2496))
