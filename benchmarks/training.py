@@ -3,6 +3,7 @@
 import json
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -60,7 +61,8 @@ def seconds_a_step(work):
 
 def compare(name, examples):
     fit = Fit(name, 1024, 2, False, Training(epochs=EPOCHS, patience=EPOCHS), 0, examples, examples[:2], [], Path())
-    theirs = seconds_a_step(lambda: plain(name, examples))
+    with patch("ovascope.models.layers.product", torch.nn.functional.linear):
+        theirs = seconds_a_step(lambda: plain(name, examples))
     return seconds_a_step(lambda: finish(run_fit(fit))), theirs
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
+from ovascope.models.layers import product
 from ovascope.models.manifest import AGGREGATOR_NAMES
 from ovascope.training import loop
 from ovascope.training.recipe import Training
@@ -124,5 +125,13 @@ def test_a_large_bag_in_parts_gives_what_it_gives_whole(name, monkeypatch):
     torch.manual_seed(0)
     network, bag = AGGREGATORS[name](16, 3).eval(), torch.randn(700, 16).half()
     logits, scores = network.pool(network.project(bag.float()))
-    monkeypatch.setattr("ovascope.models.aggregators._PATCHES_AT_ONCE", 64)
+    monkeypatch.setattr("ovascope.models.layers._PATCHES_AT_ONCE", 64)
     assert all(map(partial(torch.allclose, atol=1e-5), network.explain(bag), (logits, scores)))
+
+
+def test_the_quick_product_has_the_plain_ones_values_and_gradients():
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((1500, 40), (256, 40), (256,))]
+    quick, plain = product(*inputs), torch.nn.functional.linear(*inputs)
+    sides = ((out, *torch.autograd.grad(out.sin().sum(), inputs)) for out in (quick, plain))
+    assert all(map(partial(torch.allclose, atol=2e-3), *sides))

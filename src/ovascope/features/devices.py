@@ -19,6 +19,13 @@ def choose_device(name: str = "auto") -> str:
 
 
 @cache
+def has_onednn() -> bool:
+    import torch
+
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+
+
+@cache
 def cores() -> int:
     """As many as the machine and OMP_NUM_THREADS allow."""
     import torch

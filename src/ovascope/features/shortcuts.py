@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ovascope.features.devices import has_onednn
+
 
 def quick_dtype(device: torch.device) -> torch.dtype:
     """Half precision wherever the hardware has it. An emulated one is slower than single."""
@@ -24,7 +26,7 @@ def quick_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> 
     for module in list(quick.modules()):
         _fold_batch_norms(module)
         _shorten_last_block(module)
-    if device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+    if device.type == "cpu" and has_onednn():
         _pack_matrices(quick, dtype)
     for name, module in list(quick.named_modules()):
         if isinstance(module, nn.Conv2d) and dtype == torch.bfloat16:  # eight bits are too few for pixels

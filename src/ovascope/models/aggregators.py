@@ -2,28 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-HIDDEN = 512
-_PATCHES_AT_ONCE = 4096
-
-
-def _in_parts(layer: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    """Without gradients, so that a large slide needs room for little more than the result."""
-    result = rows.new_empty((len(rows), layer(rows[:1].float()).shape[1]), dtype=torch.float32)
-    for part, room in zip(rows.split(_PATCHES_AT_ONCE), result.split(_PATCHES_AT_ONCE), strict=True):
-        room.copy_(layer(part.float()))
-    return result
+from ovascope.models.layers import HIDDEN, Gate, PatchLinear, in_parts, product
 
 
 class Aggregator(nn.Module, ABC):
     def __init__(self, width: int, classes: int, dropout: float = 0.25) -> None:
         super().__init__()
-        self.linear, self.dropout = nn.Linear(width, HIDDEN), nn.Dropout(dropout)
+        self.linear, self.dropout = PatchLinear(width, HIDDEN), nn.Dropout(dropout)
         self.build(classes, dropout)
 
     def project(self, bag: Tensor) -> Tensor:
@@ -43,24 +33,12 @@ class Aggregator(nn.Module, ABC):
     @torch.inference_mode()
     def explain(self, bag: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and each patch's score for each class."""
-        logits, scores = self.pool(_in_parts(self.project, bag))
+        logits, scores = self.pool(in_parts(self.project, bag))
         return logits, scores.expand(-1, len(logits))
 
     def train_on(self, bag: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
         """The logits, and the loss on single patches if this aggregator has one."""
         return self(bag), None
-
-
-class Gate(nn.Module):
-    def __init__(self, outputs: int = 1) -> None:
-        super().__init__()
-        self.v, self.u, self.w = nn.Linear(HIDDEN, 256), nn.Linear(HIDDEN, 256), nn.Linear(256, outputs)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        return _in_parts(self._scores, hidden) if torch.is_inference_mode_enabled() else self._scores(hidden)
-
-    def _scores(self, hidden: Tensor) -> Tensor:
-        return self.w(self.v(hidden).tanh() * self.u(hidden).sigmoid())
 
 
 class Mean(Aggregator):
@@ -104,7 +82,7 @@ class Max(Mean):
         with torch.no_grad():
             # Dropout can move a maximum only down the ranks, and all but never past the first few.
             ranks = min(len(bag), math.ceil(math.log(1e-7) / math.log(dropout.p)) if dropout.p else 1)
-            rows = (linear.weight @ bag.T).topk(ranks, dim=1).indices
+            rows = product(linear.weight, bag).topk(ranks, dim=1).indices
             scale, rank = dropout(torch.ones(rows.shape, device=bag.device)).max(dim=1)
             winners = rows.gather(1, rank[:, None])[:, 0]
         return ((bag[winners] * linear.weight).sum(1) + linear.bias).relu() * scale
