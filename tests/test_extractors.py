@@ -12,7 +12,7 @@ from ovascope import OvascopeError
 from ovascope.core.progress import finish
 from ovascope.core.triton import isolate_triton
 from ovascope.features.encoder import Encoder
-from ovascope.features.extractors import EXTRACTORS, get_extractor
+from ovascope.features.extractors import EXTRACTORS, Extractor, get_extractor
 from ovascope.features.networks import build_network, load_network
 from ovascope.features.shortcuts import quick_copy
 from ovascope.features.similarity import unit
@@ -226,3 +226,12 @@ def test_the_quick_copy_is_the_same_function(name):
     images, quick = torch.randn(2, 3, 224, 224), quick_copy(network.eval(), torch.device("cpu"), torch.float32)
     with torch.inference_mode():
         assert torch.allclose(quick(images), network(images), atol=1e-3)
+
+
+def test_timms_own_swin_files_load_with_their_spare_tables(tmp_path):
+    row = Extractor(name="swin", architecture="swin_tiny_patch4_window7_224", width=768)
+    state = build_network(row).state_dict()
+    spare = ("head.fc.weight", "layers.0.blocks.0.attn.relative_position_index", "layers.0.blocks.1.attn_mask")
+    torch.save(state | dict.fromkeys(spare, torch.zeros(3)), tmp_path / "swin.pth")
+    loaded = load_network(row, tmp_path / "swin.pth").state_dict()
+    assert all(torch.equal(loaded[key], value) for key, value in state.items())

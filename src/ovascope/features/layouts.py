@@ -29,6 +29,8 @@ _TRANSFORMERS_NAMES = [
 def _from_timm(state: State, network: nn.Module) -> State:
     """Less the ImageNet classifier, which features do not pass through."""
     head = getattr(network, "pretrained_cfg", {}).get("classifier")
+    if type(network).__name__ == "SwinTransformer":
+        state = _from_swin(state, network)
     return {key: value for key, value in state.items() if key not in (f"{head}.weight", f"{head}.bias")}
 
 
@@ -57,8 +59,11 @@ def _regrid(positions: Tensor, tokens: int) -> Tensor:
     return torch.cat([positions[:, :1], grid.flatten(2).transpose(1, 2)], dim=1)
 
 
-def _from_ctranspath(state: State, network: nn.Module) -> State:
-    """Old Swin code merged patches at the end of a stage; timm now does so at the start of the next."""
+def _from_swin(state: State, network: nn.Module) -> State:
+    """Old Swin code merged patches at the end of a stage; timm now does so at the start of the next.
+
+    Files of either kind hold tables that timm computes for itself.
+    """
     shift = int("layers.0.downsample.reduction.weight" in state)
     return {
         re.sub(r"^layers\.(\d)\.downsample", lambda m: f"layers.{int(m[1]) + shift}.downsample", key): value
@@ -80,5 +85,5 @@ LAYOUTS: dict[str, Callable[[State, nn.Module], State]] = {
     "timm": _from_timm,
     "transformers": _from_transformers,
     "keep": _from_keep,
-    "ctranspath": _from_ctranspath,
+    "ctranspath": _from_swin,
 }
