@@ -107,10 +107,6 @@ def dataloader(name, slide):
 
 if __name__ == "__main__":
     tool, *inputs = sys.argv[1:]
-    if tool == "single":  # Ovascope as on a CPU without bfloat16
-        from ovascope.features import encoder
-
-        tool, encoder.quick_dtype = "ovascope", lambda device: torch.float32
     work = globals()[tool](*inputs)
     start = time.perf_counter()
     patches, seconds = work(), time.perf_counter() - start

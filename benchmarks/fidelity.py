@@ -31,7 +31,12 @@ for name in names:
     if as_gpu:
         network._compile_due = -1
     quick = network(pixels)
-    path_taken = "plain" if network.quick is None else f"{network.dtype}{', compiled' * bool(network._compiled)}"
+    path_taken = (
+        "plain" if network.quick is None else f"{network.dtype}{', compiled' * (network._compiled is not None)}"
+    )
     network.quick = None
     cosines = (unit(quick) * unit(network(pixels))).sum(axis=1)
-    print(f"{name} ({path_taken}), {len(pixels)} patches: least {cosines.min():.5f}, median {np.median(cosines):.5f}")
+    print(
+        f"{network.extractor.name} ({path_taken}), {len(pixels)} patches: "
+        f"least {cosines.min():.5f}, median {np.median(cosines):.5f}"
+    )

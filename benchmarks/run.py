@@ -53,9 +53,8 @@ def extraction(options: argparse.Namespace) -> None:
     for name in options.extractor or ["ctranspath", "uni", "none"]:
         for slide in options.small:
             peer, theirs = against_peer(options, name, slide)
-            for tool in ["ovascope", *["single"] * (options.single and name != "none")]:
-                what = f"{name}{' in single precision' * (tool == 'single')}, {slide.name}, patches/s"
-                row(what, measure("extraction.py", tool, name, slide)["rate"], peer, theirs["rate"], rate=True)
+            ours = measure("extraction.py", "ovascope", name, slide)
+            row(f"{name}, {slide.name}, patches/s", ours["rate"], peer, theirs["rate"], rate=True)
 
 
 def commands(options: argparse.Namespace) -> None:
@@ -134,7 +133,6 @@ def main() -> None:
     parser.add_argument("--extractor", action="append")
     parser.add_argument("--peer", default="lazyslide", choices=["lazyslide", "dataloader"])
     parser.add_argument("--peers", help="a Python that has the peers; by default one is made in .venv-peers")
-    parser.add_argument("--single", action="store_true", help="also time extraction without half precision")
     parser.add_argument("--only", action="append", choices=parts)
     options = parser.parse_args()
     options.peers = options.peers or peers_python()

@@ -12,26 +12,21 @@ from ovascope.features.devices import has_onednn
 
 
 def quick_dtype(device: torch.device) -> torch.dtype:
-    """Half precision wherever the hardware has it. An emulated one is slower than single."""
-    if device.type != "cpu":
-        return torch.float16
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
-    return torch.bfloat16 if native else torch.float32
+    """A CPU's bfloat16 is twice as fast again, but takes the odd patch of real tissue under a cosine of 0.999."""
+    return torch.float32 if device.type == "cpu" else torch.float16
 
 
 def quick_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """To be run under autocast. Matrices are stored in `dtype`; norms and the residual stream stay single."""
+    """In half precision it runs under autocast: matrices are halved, while norms and the residual stream are not."""
     shared = {id(parameter): nn.Parameter(parameter.data, False) for parameter in network.parameters()}
     quick = copy.deepcopy(network, shared)
     for module in list(quick.modules()):
         _fold_batch_norms(module)
         _shorten_last_block(module)
     if device.type == "cpu" and has_onednn():
-        _pack_matrices(quick, dtype)
-    for name, module in list(quick.named_modules()):
-        if isinstance(module, nn.Conv2d) and dtype == torch.bfloat16:  # eight bits are too few for pixels
-            quick.set_submodule(name, _Single(module))
-        elif isinstance(module, nn.Linear | nn.Conv2d):
+        _fit_to_cpu(quick)
+    for module in quick.modules():
+        if isinstance(module, nn.Linear | nn.Conv2d):
             module.to(dtype)
     return quick.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -46,14 +41,17 @@ def _fold_batch_norms(module: nn.Module) -> None:
                 setattr(module, norm_name, nn.Identity())
 
 
-def _pack_matrices(network: nn.Module, dtype: torch.dtype) -> None:
+def _fit_to_cpu(network: nn.Module) -> None:
     from timm.layers import GELU, Mlp
+    from timm.models.swin_transformer import WindowAttention
 
     for module in list(network.modules()):
+        if type(module) is WindowAttention:  # timm leaves Swin's attention unfused unless it is asked
+            vars(module)["fused_attn"] = True
         fused = type(module) is Mlp and (type(module.act) is GELU or repr(module.act) == repr(nn.GELU()))
         for name, layer in list(module.named_children()):
             if type(layer) is nn.Linear:
-                setattr(module, name, _PackedLinear(layer, dtype, gelu := fused and name == "fc1"))
+                setattr(module, name, _PackedLinear(layer, gelu := fused and name == "fc1"))
                 if gelu:
                     module.act = nn.Identity()
 
@@ -82,28 +80,14 @@ class _ClassTokenOnly(nn.Module):
         return first + block.ls2(block.mlp(block.norm2(first)))
 
 
-class _Single(nn.Module):
-    """A layer that stays in single precision under autocast."""
-
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.layer = layer
-
-    def forward(self, values: Tensor) -> Tensor:
-        with torch.autocast(values.device.type, enabled=False):
-            return self.layer(values)
-
-
 class _PackedLinear(nn.Module):
     """A linear layer whose matrix is laid out for oneDNN once, not at every call, as torch's compiler does it."""
 
-    def __init__(self, layer: nn.Linear, dtype: torch.dtype, gelu: bool) -> None:
+    def __init__(self, layer: nn.Linear, gelu: bool) -> None:
         super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias  # some architectures read them
-        self._matrix = torch.ops.mkldnn._reorder_linear_weight(layer.weight.to(dtype), 1024)
-        self._offset = None if layer.bias is None else layer.bias.data.to(dtype)
+        self.weight, self.bias = layer.weight, layer.bias  # some architectures read the weight themselves
+        self._matrix = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
         self._then: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
 
     def forward(self, values: Tensor) -> Tensor:
-        values = values.to(self._matrix.dtype)
-        return torch.ops.mkldnn._linear_pointwise(values, self._matrix, self._offset, *self._then)
+        return torch.ops.mkldnn._linear_pointwise(values, self._matrix, self.bias, *self._then)
