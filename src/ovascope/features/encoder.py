@@ -93,7 +93,7 @@ class Encoder:
         compiled = self._compiled if len(images) == self.batch_size else None  # another size would compile again
         try:
             with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-                features = (compiled or quick)(images).half()
+                features = (quick if compiled is None else compiled)(images).half()
             if not features.isfinite().all():  # half precision overflowed on these patches
                 return None
             if (self._trusted and next(self._batches) % _CHECK_EVERY) or self._agrees(features[:2], images[:2]):
@@ -103,7 +103,7 @@ class Encoder:
             raise
         except Exception as error:  # compilers fail in many ways, and none of them need stop the work
             trace(error)
-        self._compiled, self.quick = None, self.quick if compiled else None
+        self._compiled, self.quick = None, None if compiled is None else quick
         return None
 
     def _agrees(self, features: Tensor, images: Tensor) -> bool:

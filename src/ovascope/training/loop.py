@@ -22,6 +22,7 @@ from ovascope.training.recipe import Training
 from ovascope.training.replay import Replayer, cuda_recorder
 from ovascope.training.scores import auroc, balanced_accuracy, confusion, youden_threshold
 
+HALF_PRECISION_ON = ("cuda",)
 HOST_BUDGET_BYTES = 1 << 30  # for each worker; the system's file cache, which they share, holds the rest
 
 
@@ -52,6 +53,8 @@ def run_fit(fit: Fit, device: str = "auto") -> Job[None]:
     isolate_triton()
     reuse_freed_memory()
     bags = Bags(torch.device(choose_device(device)))
+    if bags.device.type == "cuda" and bags.device.index is not None:
+        torch.cuda.set_device(bags.device)  # steps are recorded on the current one
     with _reproducible(fit.settings.seed * 100 + fit.fold):
         network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, fit.settings.dropout).to(bags.device)
         if not fit.network_file.is_file():
@@ -84,21 +87,22 @@ def _reproducible(seed: int) -> Iterator[None]:
 
 
 def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
-    settings, on_gpu = fit.settings, bags.device.type == "cuda"
+    settings, kind = fit.settings, bags.device.type
+    half = kind in HALF_PRECISION_ON
     weights = class_weights([target for _, target in fit.train], fit.classes, settings.weight_exponent)
     parameters = list(network.parameters())
     optimiser = torch.optim.Adam(parameters, weight_decay=settings.weight_decay, fused=True)
-    scaler = torch.GradScaler("cuda", enabled=on_gpu)
+    scaler = torch.GradScaler(kind, enabled=half)
 
     def gradients(number: int) -> None:
         bag, target = fit.train[number]
-        optimiser.zero_grad(set_to_none=not on_gpu)  # a recorded step needs its gradients to stay where they are
-        with torch.autocast("cuda", torch.float16, enabled=on_gpu, cache_enabled=False):
+        optimiser.zero_grad(set_to_none=not half)  # a recorded step needs its gradients to stay where they are
+        with torch.autocast(kind, torch.float16, enabled=half, cache_enabled=False):
             logits, on_patches = network.train_on(bags(bag), target)
         loss = focal_loss(logits.float(), target, weights[target], settings.gamma)
         scaler.scale(loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
 
-    replayer = Replayer(gradients, parameters, cuda_recorder() if on_gpu else None)
+    replayer = Replayer(gradients, parameters, cuda_recorder() if kind == "cuda" else None)
     best, best_epoch, best_state = (-math.inf, -math.inf), 0, {}
     for epoch in range(settings.epochs):
         optimiser.param_groups[0]["lr"] = learning_rate(settings, epoch)

@@ -39,10 +39,11 @@ class Replayer:
         step = partial(self._step, number)
         if self._record and may_record and number not in self.recordings:
             try:
-                recording = self._record(step)
-                if not torch.allclose(self._gradients(recording), self._gradients(step), rtol=0.05, atol=0.01):
-                    raise RuntimeError("A recorded training step gave other gradients than the plain one.")
-                self.recordings[number] = recording
+                if (plain := self._gradients(step)).any():  # or any recording would pass
+                    recording = self._record(step)
+                    if not torch.allclose(self._gradients(recording), plain, rtol=0.05, atol=0.01):
+                        raise RuntimeError("A recorded training step gave other gradients than the plain one.")
+                    self.recordings[number] = recording
             except RuntimeError as error:
                 trace(error)
                 self._record, self.recordings = None, {}
@@ -51,6 +52,8 @@ class Replayer:
     def _gradients(self, step: Step) -> Tensor:
         """Their direction, under the same dropout each time. An overflow, which the scaler skips, counts as none."""
         device = self._parameters[0].device
+        for gradient in (p.grad for p in self._parameters if p.grad is not None):
+            gradient.zero_()  # or a recording that does nothing would show the last step's
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             step()
         flat = torch.cat([p.grad.flatten() for p in self._parameters if p.grad is not None])

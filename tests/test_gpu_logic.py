@@ -1,0 +1,67 @@
+"""What only a GPU runs, run here on the CPU."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from helpers import section, trident_file
+
+from ovascope.core.progress import finish
+from ovascope.features import encoder, shortcuts
+from ovascope.features.similarity import unit
+from ovascope.models.aggregators import AGGREGATORS
+from ovascope.training import loop
+from ovascope.training.fits import BagFile, Fit
+from ovascope.training.recipe import Training
+from ovascope.training.replay import Replayer
+
+
+def test_the_compiled_network_takes_whole_batches_in_half_precision(tiny, monkeypatch):
+    patches = np.stack([section()[0][y : y + 256, 600:856] for y in range(0, 1000, 100)])
+    plain, traced = encoder.Encoder(tiny.weights, "cpu")(patches), []
+
+    def backend(graph, inputs):
+        traced.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    monkeypatch.setattr(encoder, "quick_dtype", lambda device: torch.float16)
+    monkeypatch.setattr(shortcuts, "has_onednn", lambda: False)
+    quick = encoder.Encoder(tiny.weights, "cpu")
+    quick._compile_due = -1
+    assert (unit(quick(patches)) * unit(plain)).sum(axis=1).min() > 0.9999
+    assert len(traced) == 1 and quick._compiled is not None  # in one piece, and not again for the short last batch
+
+
+@pytest.mark.parametrize("name", AGGREGATORS)
+def test_a_training_step_never_asks_for_a_value_and_so_can_be_recorded(name):
+    network = AGGREGATORS[name](16, 3).to("meta")  # whose tensors have none, and mix with no other device's
+    logits, on_patches = network.train_on(torch.empty(9000, 16, device="meta"), 1)
+    (loop.focal_loss(logits, 1, 0.5, 2) + (0 if on_patches is None else on_patches)).backward()
+    assert all(parameter.grad is not None for parameter in network.parameters())
+
+
+@pytest.mark.parametrize("name", AGGREGATORS)
+def test_training_learns_in_half_precision(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "HALF_PRECISION_ON", ("cpu",))
+    monkeypatch.setattr("ovascope.models.layers.has_onednn", lambda: False)
+    rng, examples = np.random.default_rng(0), []
+    for number, size in enumerate([520 if name == "max" else 20] * 4):  # past its shortcut's start
+        path = trident_file(tmp_path / f"{number}.h5", rng.normal(size=(size, 8)) + 3 * np.eye(8)[number % 2])
+        examples.append((BagFile(path, None, path.name, path.name, size), number % 2))
+    settings = Training(epochs=8, learning_rate=1e-3)
+    fit = Fit(name, 8, 2, False, settings, 0, examples, examples, [bag for bag, _ in examples], tmp_path)
+    finish(loop.run_fit(fit, "cpu"))
+    assert fit.scores[0].argmax(axis=1).tolist() == [0, 1, 0, 1]
+
+
+def test_a_recording_that_does_nothing_is_not_trusted():
+    weight = torch.nn.Parameter(torch.ones(3))
+
+    def step(number):
+        weight.grad = torch.arange(3.0)
+
+    replayer = Replayer(step, [weight], lambda step: step() or (lambda: None))
+    replayer.run(0, may_record=True)
+    assert not replayer.recordings and weight.grad.tolist() == [0, 1, 2]
