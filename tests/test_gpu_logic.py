@@ -50,7 +50,7 @@ def test_training_learns_in_half_precision(name, tmp_path, monkeypatch):
     for number, size in enumerate([520 if name == "max" else 20] * 4):  # past its shortcut's start
         path = trident_file(tmp_path / f"{number}.h5", rng.normal(size=(size, 8)) + 3 * np.eye(8)[number % 2])
         examples.append((BagFile(path, None, path.name, path.name, size), number % 2))
-    settings = Training(epochs=8, learning_rate=1e-3)
+    settings = Training(epochs=25 if name == "max" else 8, learning_rate=1e-3)  # the scaler skips the first steps
     fit = Fit(name, 8, 2, False, settings, 0, examples, examples, [bag for bag, _ in examples], tmp_path)
     finish(loop.run_fit(fit, "cpu"))
     assert fit.scores[0].argmax(axis=1).tolist() == [0, 1, 0, 1]
