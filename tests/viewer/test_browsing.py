@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import save_slide
+from helpers import box, save_slide
+
+from ovascope.annotations.files import write_annotations
 
 
 def chequered(width, height, seed):
@@ -46,3 +48,11 @@ def test_the_next_slide_shows_whole_however_the_last_was_left(user, tmp_path, mp
     user.open(save_slide(tmp_path / "b.svs", pixels := chequered(2048, 2560, 1), mpp, compression=None))
     assert [layer.name for layer in user.viewer.layers] == ["b"]
     assert shows(user, pixels, (64, 64), (1088, 1344), (1984, 192), (192, 2496))
+
+
+def test_a_small_slide_fills_the_view_after_a_large_annotated_one(user, tmp_path):
+    write_annotations([box(0, 0, 6000, 4000)], tmp_path / "a.geojson")
+    user.open(save_slide(tmp_path / "a.svs", chequered(6144, 4096, 0)))
+    user.open(save_slide(tmp_path / "b.svs", chequered(1024, 1024, 1)))
+    west, north, east, south = user.scene.on_screen().bounds
+    assert 1024 <= min(east - west, south - north) < 1200

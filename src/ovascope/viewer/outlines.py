@@ -35,7 +35,7 @@ class Outlines(QObject):
         self._redraw = self._timer(0, self._show)
         self._rescale = self._timer(200, self._fit_lines)
         self.session.annotations_changed.connect(self._redraw.start)
-        self.session.slide_changed.connect(self._drop_layer)
+        self.session.slide_left.connect(self._drop_layer)
         scene.moved.connect(self._rescale.start)
         self.viewer.layers.events.inserted.connect(self._on_new_layer)
 

@@ -30,6 +30,7 @@ from ovascope.workspace.store import SETTINGS, Workspace
 
 
 class Session(QObject):
+    slide_left = Signal()  # before the next one is fitted to the view
     slide_changed = Signal()
     model_changed = Signal()
     library_changed = Signal()
@@ -110,6 +111,7 @@ class Session(QObject):
             runner.cancel()
         self.slide, self.notebook, self._when_ready = None, None, []
         self._forget_results()
+        self.slide_left.emit()
         self.say("")
         if slide and needs_pyramid(slide):
             self.slide_changed.emit()
