@@ -44,7 +44,7 @@ def _list() -> None:
     for row in map(get_extractor, extractor_names()):
         lacking = "gated" if row.gated else "to download" if row.repository else "needs --weights"
         state = "ready" if local_weights(row) else lacking
-        print(f"  {row.name:13} {state:12} {row.megabytes:5,} MB  {row.licence}")
+        print(f"  {row.name:13} {state:15} {row.size:>15}  {row.licence}")
 
 
 def cache(
