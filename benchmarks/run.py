@@ -14,6 +14,8 @@ import time
 import venv
 from pathlib import Path
 
+from ovascope import load_model
+
 HERE = Path(__file__).parent
 
 
@@ -89,11 +91,14 @@ def browsing(options: argparse.Namespace) -> None:
 
 
 def viewer(options: argparse.Namespace) -> None:
+    """A shared machine's speed drifts, so the rate outside the viewer is taken before and after."""
+    extractor = load_model(options.model).features.extractor
+    before = measure("extraction.py", "ovascope", extractor, options.large)["rate"]
     ours = measure("viewer.py", options.large, options.model, *filter(None, [options.annotations]))
-    outside = measure("extraction.py", "ovascope", ours["extractor"], options.large)
-    peer, theirs = against_peer(options, ours["extractor"], options.large)
-    row(f"{ours['extractor']}, {options.large.name}, patches/s", outside["rate"], peer, theirs["rate"], rate=True)
-    row("The same in the viewer", ours["rate"], "outside it", outside["rate"], rate=True)
+    after = measure("extraction.py", "ovascope", extractor, options.large)["rate"]
+    peer, theirs = against_peer(options, extractor, options.large)
+    row(f"{extractor}, {options.large.name}, patches/s", after, peer, theirs["rate"], rate=True)
+    row("The same in the viewer", ours["rate"], "outside it", (before + after) / 2, rate=True)
     row("First heatmap, s", ours["first"], peer, theirs["seconds"])
     rows(ours)
 

@@ -64,7 +64,7 @@ if annotations:  # the paper's largest slide, laid under the annotations
         "Edit to new numbers, worst, ms": 1000 * max(delays),
     }
 print(
-    json.dumps({"extractor": session.model.features.extractor, "rate": rate, "first": first, "steps": found}),
+    json.dumps({"rate": rate, "first": first, "steps": found}),
     flush=True,
 )
 os._exit(0)

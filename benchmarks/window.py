@@ -28,7 +28,7 @@ def until(condition, action=lambda: None):
 
 
 def idle():
-    return not any(runner.busy for runner in session.runners)
+    return not (session._lull.isActive() or any(runner.busy for runner in session.runners))
 
 
 def begin(slide, model):

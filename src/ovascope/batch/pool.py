@@ -48,7 +48,7 @@ class Pool:
             return [{"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(min(self.workers or len(gpus), jobs))]
         suitable = 1
         if training and device == "cpu":
-            from distributed.system import MEMORY_LIMIT
+            from distributed.system import MEMORY_LIMIT  # which knows a container's limit
 
             suitable = min(CPU_COUNT, max(1, MEMORY_LIMIT // _BYTES_PER_WORKER))
         count = min(self.workers or suitable, jobs)

@@ -4,6 +4,7 @@ import copy
 import itertools
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -23,7 +24,8 @@ def quick_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> 
     for module in list(quick.modules()):
         _fold_batch_norms(module)
         _shorten_last_block(module)
-    if device.type == "cpu" and has_onednn():
+    room = psutil.virtual_memory().available > 2 * sum(parameter.nbytes for parameter in network.parameters())
+    if device.type == "cpu" and has_onednn() and room:  # packed matrices are a second copy
         _fit_to_cpu(quick)
     for module in quick.modules():
         if isinstance(module, nn.Linear | nn.Conv2d):

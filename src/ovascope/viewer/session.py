@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
 from ovascope.alignment.metrics import Alignment
 from ovascope.analysis import Result, analysing
@@ -58,6 +58,14 @@ class Session(QObject):
         self._of_slide: list[Runner] = []
         self.opening, self.work, self._recalling, self._live, self._peek = (self.runner() for _ in range(5))
         self.batch, self.exporting, self._warming = (self.runner(of_slide=False) for _ in range(3))
+        self._lull = QTimer(self, interval=300)
+        self._lull.timeout.connect(self._warm_up)
+
+    def _warm_up(self) -> None:
+        """Import what an analysis needs while the user is finding a slide. It would slow any other job."""
+        if not any(runner.busy for runner in self.runners):
+            self._lull.stop()
+            self._warming.call("Loading torch", import_timm, lambda _: None)
 
     def runner(self, of_slide: bool = True) -> Runner:
         """A job that is `of_slide` ends when another slide opens, so its result can never land on that one."""
@@ -169,8 +177,8 @@ class Session(QObject):
         self._forget_results()
         self.say("")
         self.model_changed.emit()
-        if model:  # while the user is still finding a slide
-            self._warming.call("Loading torch", import_timm, lambda _: None)
+        if model:
+            self._lull.start()
         self._show_if_cached()
 
     def listed_models(self) -> dict[str, str]:
