@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication
 
 from ovascope.core.progress import Job, Progress
 
-_REPORT_EVERY_SECONDS = 0.3
+_REPORT_EVERY_SECONDS = 1  # each one repaints the window, which without a GPU takes time from the job
 _THREADS = 12  # Qt allows one per core, and a live update must never queue behind an extraction
 
 
