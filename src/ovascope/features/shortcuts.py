@@ -13,7 +13,7 @@ from ovascope.features.devices import has_onednn
 
 
 def quick_dtype(device: torch.device) -> torch.dtype:
-    """A CPU's bfloat16 is twice as fast again, but takes the odd patch of real tissue under a cosine of 0.999."""
+    """A CPU's bfloat16 is faster, but takes the odd patch of real tissue under a cosine of 0.999."""
     return torch.float32 if device.type == "cpu" else torch.float16
 
 
