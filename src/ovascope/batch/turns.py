@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -31,20 +30,29 @@ def take_turns(
 
     A training job keeps its turn `throughout`, since torch's seed and thread count belong to the process.
     """
-    turn, mine = ExitStack(), False
+    mine = False
+
+    def hold_turn(needed: bool) -> None:
+        nonlocal mine
+        if needed and not mine:
+            _turn.acquire()
+        elif mine and not needed:
+            _turn.release()
+        mine = needed
 
     def watch(progress: Progress) -> None:
-        nonlocal mine
-        if mine != (mine := throughout or progress.main):
-            turn.enter_context(_turn) if mine else turn.close()
+        hold_turn(throughout or progress.main)
         if not wanted():
             raise _UnwantedError
         if progress.main and progress.total:
             report(progress.done / progress.total)
 
-    with turn:
-        try:
-            watch(Progress("Starting"))
-            return finish(job(), watch)
-        except Exception as error:  # one bad slide must not stop a batch; the caller tells of it
-            return Failure("Cancelled." if isinstance(error, _UnwantedError) else explain(error))
+    try:
+        watch(Progress("Starting"))  # before the job's first line, which may seed torch
+        return finish(job(), watch)
+    except _UnwantedError:
+        return Failure("Cancelled.")
+    except Exception as error:  # one bad slide must not stop a batch; the caller tells of it
+        return Failure(explain(error))
+    finally:
+        hold_turn(False)

@@ -47,7 +47,7 @@ def _ovascope(
 
 
 def program() -> None:
-    """`main` as a process of its own. Torch's million lasting objects would cost the collector a second."""
+    """`main` as a process of its own. The collector need not keep searching torch's many lasting objects."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     main()
