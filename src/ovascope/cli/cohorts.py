@@ -17,6 +17,9 @@ LabelTable = Annotated[Path, Argument(help="A table with columns slide_id and la
 SlideFolder = Annotated[Path | None, Option("--slides", help="The folder of slides.")]
 FeatureFolder = Annotated[Path | None, Option("--features", help="The folder that `extract` or another tool wrote.")]
 AnnotationFolder = Annotated[Path | None, Option("--annotations", help="A folder of files named after the slides.")]
+PatientColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The table's patient column, or none. Usual headings need no naming.")
+]
 FirstClass = Annotated[str | None, Option(help="Stage 1's class. By default HGSC, or else the largest.")]
 RecipeName = Annotated[str | None, Option("--recipe", help="A TOML file or a bundled recipe. Options override it.")]
 Protocol = Annotated[Literal["nested", "paper"] | None, Option(help="nested by default; paper is optimistic.")]
@@ -36,6 +39,7 @@ def train(
     first_class: FirstClass = None,
     flat: Annotated[bool, Option("--flat", help="One stage for all classes, not a cascade.")] = False,
     annotations: AnnotationFolder = None,
+    patient_column: PatientColumn = None,
     recipe: RecipeName = None,
     protocol: Protocol = None,
     folds: Folds = None,
@@ -67,7 +71,8 @@ def train(
         tissue=tissue,
     )
     sources = _sources(plan, slides, features, annotations, mpp, weights)
-    model, cohort = run(train_model(read_labels(labels), sources, plan, out, Pool(scheduler, device, workers)))
+    table = read_labels(labels, patient_column)
+    model, cohort = run(train_model(table, sources, plan, out, Pool(scheduler, device, workers)))
     print(
         f"Model: {model.location}",
         *(f"{key}: {value}" for key, value in model.card().items()),
@@ -86,6 +91,7 @@ def study(
     strategy: Annotated[list[str] | None, Option(help="cascade or flat. By default, both.")] = None,
     first_class: FirstClass = None,
     annotations: AnnotationFolder = None,
+    patient_column: PatientColumn = None,
     grid: Annotated[
         bool, Option("--grid", help="Also vary focal gamma and the class-weight exponent, 3 by 3.")
     ] = False,
@@ -112,7 +118,8 @@ def study(
         recipe, **grid_of, first_class=first_class, protocol=protocol, folds=folds, epochs=epochs, seed=seed
     )
     sources = _sources(plan, slides, features, annotations, mpp, weights)
-    findings, cohort = run(run_study(read_labels(labels), sources, plan, out, Pool(scheduler, device, workers), grid))
+    table = read_labels(labels, patient_column)
+    findings, cohort = run(run_study(table, sources, plan, out, Pool(scheduler, device, workers), grid))
     print(*findings, f"Report: {out / 'report.html'}", sep="\n")
     _close(cohort)
 

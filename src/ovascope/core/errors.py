@@ -17,6 +17,14 @@ class WeightsError(OvascopeError):
     """An extractor's weights are missing, or are not the ones needed."""
 
 
+class PatientColumnError(OvascopeError):
+    """One of a label table's `columns` might be the patient, and only the user can tell."""
+
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = list(columns)
+
+
 def explain(error: BaseException) -> str:
     """One message for any failure, without a traceback."""
     if isinstance(error, OvascopeError):

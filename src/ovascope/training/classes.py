@@ -14,10 +14,24 @@ _SUBTYPES = {
     "LGSC": ("lgsc", "lgsoc", "lgs", "lowgradeserous", "serouslowgrade"),
     "MC": ("mc", "moc", "mucinous"),
 }
+_PLACEHOLDER = re.compile(
+    "|na|nan|nd|null|none|nil|tb[acd]|todo|xx+|value|ref|div0|missing|blank|empty|unk|unknown|unsure|unclear|uncertain|"
+    "indeterminate|inconclusive|discrepancy|deferred|excluded?|redacted|"
+    "(?:diagnosis|result|review|report)?(?:pending|awaited|awaiting)(?:diagnosis|results?|review|report|ihc)?|"
+    "no(?:data|label|value|diagnosis|result)|tobe(?:determined|confirmed|reviewed|decided)|(?:in|under)(?:review|progress)|"
+    "(?:un|not|notyet)(?:available|applicable|evaluated|evaluable|reported|known|specified|classified|classifiable|"
+    "determined|defined|assigned|assessed|labell?ed|recorded|reviewed|stated|given|provided|done|sure)|"
+    "unbekannt|ausstehend|unklar|keineangabe|inconnue?|enattente|desconocid[oa]|pendiente|sconosciuto|onbekend"
+)
 
 
 def plain(text: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def is_placeholder(cell: str) -> bool:
+    """What people and registries write where they have no value."""
+    return bool(_PLACEHOLDER.fullmatch(plain(cell)))
 
 
 def subtype(label: str) -> str | None:

@@ -1,33 +1,30 @@
 """Label tables, as people save them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ovascope.core.errors import OvascopeError
+from ovascope.core.errors import OvascopeError, PatientColumnError
 from ovascope.slides.scale import plausible
-from ovascope.training.classes import plain, spelled_alike
+from ovascope.training.classes import is_placeholder, plain, spelled_alike
+from ovascope.training.patients import (
+    NO_PATIENT_COLUMN,
+    merge_patients,
+    might_be_patient,
+    names_case,
+    names_patient,
+    patient_in_name,
+)
 from ovascope.training.tables import readings
 
 # Headings in order of preference, without case, spaces or punctuation.
 _COLUMNS = {
     "slide": ("slideid", "imageid", "slide", "slidename", "filename", "image", "imagename", "file", "id"),
     "label": ("label", "labels", "subtype", "histotype", "class", "diagnosis"),
-    "patient": (
-        "patientid",
-        "patient",
-        "patientno",
-        "patientnumber",
-        "subjectid",
-        "subject",
-        "caseid",
-        "case",
-    ),
     "mpp": ("mpp", "micronsperpixel", "umperpixel"),
     "tma": ("istma",),
 }
-_NO_VALUE = {"", "na", "nan", "null", "none", "unknown", "tbd", "value", "ref"}
 _YES, _NO = {"true", "1", "yes", "y", "wahr", "vrai"}, {"false", "0", "no", "n", "falsch", "faux", ""}
 
 
@@ -45,16 +42,19 @@ class Labels:
     rows: list[Row]
     problems: list[str]  # told later, together with those of the files
     notes: list[str]
+    patients_from: tuple[str, ...] = ()  # what told the patients, in words for the model's card
 
 
-def read_labels(path: Path) -> Labels:
+def read_labels(path: Path, patient_column: str | None = None) -> Labels:
+    """`patient_column` is a heading, or "none" if each slide is its own patient. By default it is recognised."""
     cells, start, columns = _find_table(path)
     heading = cells[start]
-    rows, problems, cores = [], [], 0
+    rows, lines, faults, cores = [], [], {}, 0
     for number, line in enumerate(cells[start + 1 :], start + 2):
         if not any(line) or line == heading or line[0].startswith("# "):
             continue
-        value = {key: line[at] if at < len(line) else "" for key, at in columns.items()}
+        padded = line + [""] * (len(heading) - len(line))
+        value = {key: padded[at] for key, at in columns.items()}
         try:
             if any(line[len(heading) :]):
                 raise ValueError("it has more cells than the header; put quotes round a cell that holds a separator")
@@ -62,17 +62,90 @@ def read_labels(path: Path) -> Labels:
                 cores += 1
             else:
                 rows.append(_row(number, value))
+                lines.append(padded)
         except ValueError as error:
-            problems.append(f"{path.name}, row {number}: {error}.")
-    if not rows and not problems:
+            faults[number] = str(error)
+    if not rows and not faults:
         raise OvascopeError(f"{path.name} lists no slides under its header.")
+    rows, sources = _one_spelling(rows), []
+    if plain(patient_column or "") != NO_PATIENT_COLUMN:
+        others = {
+            name: [line[at] for line in lines]
+            for at, name in enumerate(_distinct(heading))
+            if at not in columns.values()
+        }
+        chosen = _named(path, others, patient_column) if patient_column else _recognised(path, others, rows)
+        rows = _with_patients(rows, chosen)
+        sources = [f"the column {name}" for name in chosen] + _named_in_slides(rows)
+        for row in rows:
+            if chosen and row.patient is None:
+                faults[row.number] = f"{row.slide} has no patient; fill it in, so that no patient is split across folds"
+    problems = [f"{path.name}, row {number}: {fault}." for number, fault in sorted(faults.items())]
     notes = [f"{cores} tissue microarray images in {path.name} are left out."] if cores else []
-    return Labels(_one_spelling(rows), problems, notes)
+    return Labels(rows, problems, notes, tuple(sources))
 
 
-def labels_from(typed: Mapping[str, str]) -> Labels:
-    """From each slide's label."""
-    return Labels(_one_spelling([Row(n, slide, label) for n, (slide, label) in enumerate(typed.items(), 1)]), [], [])
+def labels_from(typed: Mapping[str, str], patients: Mapping[str, str] | None = None) -> Labels:
+    """From each slide's label, and its patient where that is known. Any other slide is its own patient."""
+    rows, problems = [], []
+    for number, (slide, label) in enumerate(typed.items(), 1):
+        if is_placeholder(label):
+            problems.append(f"{_no_label(slide, label)}; change or clear it.")
+        else:
+            rows.append(Row(number, slide, label))
+    cells = [(patients or {}).get(row.slide, "") for row in rows]
+    rows = _with_patients(_one_spelling(rows), {"patient": cells})
+    sources = [] if all(map(is_placeholder, cells)) else ["the worklist"]
+    return Labels(rows, problems, [], (*sources, *_named_in_slides(rows)))
+
+
+def _distinct(heading: Sequence[str]) -> list[str]:
+    """A name by which the user can choose each column, even one whose heading is blank or repeated."""
+    return [name if name and name not in heading[:at] else f"#{at + 1}" for at, name in enumerate(heading)]
+
+
+def _named(path: Path, columns: Mapping[str, list[str]], name: str) -> dict[str, list[str]]:
+    if chosen := {heading: cells for heading, cells in columns.items() if plain(heading) == plain(name)}:
+        return chosen
+    choices = ", ".join([*columns, NO_PATIENT_COLUMN])
+    raise OvascopeError(f"{path.name} has no column {name!r} that could be the patient. Choose one of: {choices}.")
+
+
+def _recognised(path: Path, columns: Mapping[str, list[str]], rows: Sequence[Row]) -> dict[str, list[str]]:
+    """The columns that name the patient or the case. It never guesses."""
+    known = {name: cells for name, cells in columns.items() if names_patient(name) or names_case(name)}
+    slides, labels = [row.slide for row in rows], [row.label for row in rows]
+
+    def count(chosen: Mapping[str, list[str]]) -> int:
+        patients = merge_patients(slides, chosen)
+        return len({patient or number for number, patient in enumerate(patients)})
+
+    patients = count(known)
+    if any(map(names_patient, known)) or all(map(patient_in_name, slides)):
+        unsure = []
+    else:
+        possible = [name for name in columns if name not in known and might_be_patient(name, columns[name], labels)]
+        unsure = [name for name in possible if count(known | {name: columns[name]}) < patients]
+    # Columns that cut across each other, such as cases numbered within each patient, would join everyone.
+    if known and 2 * patients <= min(count({name: cells}) for name, cells in known.items()):
+        unsure = list(known)
+    if unsure:
+        raise PatientColumnError(
+            f"In {path.name}, {' or '.join(map(repr, unsure))} might be the patient, and a patient's slides must stay "
+            f"in one fold. Say which column it is with --patient-column NAME, or --patient-column {NO_PATIENT_COLUMN} "
+            "if each slide is from another patient.",
+            [*unsure, *(name for name in known if name not in unsure)],
+        )
+    return known
+
+
+def _with_patients(rows: Sequence[Row], columns: Mapping[str, Sequence[str]]) -> list[Row]:
+    patients = merge_patients([row.slide for row in rows], columns)
+    return [replace(row, patient=patient) for row, patient in zip(rows, patients, strict=True)]
+
+
+def _named_in_slides(rows: Sequence[Row]) -> list[str]:
+    return ["TCGA slide names"] if any(patient_in_name(row.slide) for row in rows) else []
 
 
 def _find_table(path: Path) -> tuple[list[list[str]], int, dict[str, int]]:
@@ -106,18 +179,17 @@ def _is_core(cell: str) -> bool:
 def _row(number: int, value: dict[str, str]) -> Row:
     if not value["slide"]:
         raise ValueError("it names no slide; fill it in or delete the row")
-    if plain(value["label"]) in _NO_VALUE:
-        raise ValueError(f"{value['slide']} has no label; fill it in or delete the row")
-    patient = value.get("patient")
-    if patient is not None and plain(patient) in _NO_VALUE:
-        raise ValueError(f"{value['slide']} has no patient; fill it in, so that no patient is split across folds")
-    # Spreadsheets drop leading zeros from some cells and not from others.
-    patient = patient and (patient.lstrip("0") if patient.isdigit() else patient.casefold())
-    return Row(number, value["slide"], value["label"], patient, _mpp(value.get("mpp", "")))
+    if is_placeholder(value["label"]):
+        raise ValueError(f"{_no_label(value['slide'], value['label'])}; fill it in or delete the row")
+    return Row(number, value["slide"], value["label"], mpp=_mpp(value.get("mpp", "")))
+
+
+def _no_label(slide: str, cell: str) -> str:
+    return f"{slide} has no label, as {cell!r} is not a class" if cell else f"{slide} has no label"
 
 
 def _mpp(cell: str) -> float | None:
-    if plain(cell) in _NO_VALUE:
+    if is_placeholder(cell):
         return None
     number = cell.replace(",", ".")
     if not re.fullmatch(r"\d*\.?\d+([eE][-+]?\d+)?", number) or not plausible(float(number)):
