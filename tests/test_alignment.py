@@ -97,6 +97,62 @@ def test_p_value_is_about_five_per_cent_on_smooth_random_maps():
     assert p_value(patches, Heat(lesion + rng.normal(0, 0.3, len(lesion))).values, lesion) < 0.01
 
 
+def blurred_noise(rng, cells, sigma):
+    """At each (column, row) under 48. The noise goes on far beyond the tissue."""
+    blur = np.exp(-0.5 * ((np.arange(48)[:, None] - np.arange(-3 * sigma, 48 + 3 * sigma, sigma / 2)) / sigma) ** 2)
+    field = (blur @ rng.normal(size=(blur.shape[1],) * 2) @ blur.T)[tuple(cells.T)]
+    return (field - field.mean()) / field.std()
+
+
+def awkward_tissue(shape, share):
+    """Its cells, its patches, and an outline at one end of it."""
+    cells = np.argwhere(np.ones((48, 30)))
+    if shape == "ragged":
+        cells = cells[blurred_noise(np.random.default_rng(7), cells, 2) > 0]
+    else:
+        discs = [(7, 7, 7), (36, 19, 10), (12, 25, 4)]
+        cells = cells[np.any([np.hypot(*(cells - (x, y)).T) < radius for x, y, radius in discs], axis=0)]
+    from_corner = np.hypot(*cells.T)
+    return cells, Patches(cells * 256, 256), (from_corner <= np.quantile(from_corner, share)) * 1.0
+
+
+@pytest.mark.parametrize("shape", ["ragged", "fragments"])
+@pytest.mark.parametrize("share", [0.01, 0.45])
+@pytest.mark.parametrize("sigma", [5, 60])
+def test_p_value_holds_for_an_outline_that_stays_at_one_end(shape, share, sigma):
+    rng, (cells, patches, covered) = np.random.default_rng(0), awkward_tissue(shape, share)
+    maps = [np.exp(skew * blurred_noise(rng, cells, sigma)) for skew in (0.01, 2) for _ in range(100)]
+    assert np.mean([p_value(patches, heat, covered) < 0.05 for heat in maps]) < 0.08
+
+
+@pytest.mark.parametrize("shape", ["ragged", "fragments"])
+@pytest.mark.parametrize("share", [0.03, 0.45])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_p_value_is_small_for_a_map_that_follows_or_shuns_the_outline(shape, share, sign):
+    rng, (cells, patches, covered) = np.random.default_rng(0), awkward_tissue(shape, share)
+    assert p_value(patches, sign * covered + rng.normal(0, 0.3, len(cells)), covered) < 0.05
+
+
+def test_p_value_depends_on_its_seed_and_not_on_the_order_of_the_patches():
+    rng, (cells, patches, covered) = np.random.default_rng(0), awkward_tissue("ragged", 0.2)
+    heat, order = blurred_noise(rng, cells, 2), rng.permutation(len(cells))
+    assert p_value(patches[order], heat[order], covered[order]) == p_value(patches, heat, covered)
+    assert len({p_value(patches, heat, covered, seed) for seed in range(4)}) > 1
+
+
+def test_p_value_does_not_back_a_naar_that_most_patches_contradict():
+    rng, (cells, patches, covered) = np.random.default_rng(0), awkward_tissue("ragged", 0.2)
+    heat = rng.random(len(cells)) + 1 - covered
+    heat[covered.argmax()] = 1000
+    assert Heat(heat).against(covered).naar > 2 and p_value(patches, heat, covered) == 1
+
+
+@pytest.mark.parametrize(("columns", "rows", "inside"), [(1, 1, 1), (2, 2, 1), (9, 9, 81)])
+def test_no_p_value_without_room_to_move(columns, rows, inside):
+    heat = np.arange(columns * rows)
+    assert p_value(grid(columns, rows), heat, (heat < inside) * 1.0) is None
+
+
 def test_align_insists_on_knowing_what_negative_scores_are(ovascope, tmp_path):
     with h5py.File(scores := tmp_path / "scores.h5", "w") as file:
         file["coords"], file["attention_scores"] = grid(10, 1).corners, np.log(SCORES + 0.5)[:, None]
