@@ -13,6 +13,8 @@ from PIL import Image
 from ovascope import OvascopeError, open_slide, read_annotations
 from ovascope.annotations import files
 from ovascope.annotations.files import find_annotations, write_annotations
+from ovascope.annotations.regions import enclosed, findings
+from ovascope.workspace.store import Workspace
 
 SQUARE = [[0, 0], [100, 0], [100, 100], [0, 100], [0, 0]]
 HOLE = [[10, 10], [30, 10], [30, 30], [10, 30], [10, 10]]
@@ -87,6 +89,57 @@ def test_zip(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.geojson", json.dumps(TUMOR))
     assert [region.shape.area for region in read_annotations(tmp_path / "a.zip")] == [9600]
+
+
+@pytest.mark.parametrize(
+    ("members", "found"),
+    [(["a.geojson"], True), (["a.json", "__MACOSX/._a.json"], True), (["a.svs"], False), (["a.json", "b.dat"], False)],
+)
+def test_a_zip_named_after_the_slide_is_found_if_it_holds_geojson_alone(tmp_path, members, found):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for member in members:
+            archive.writestr(member, json.dumps(TUMOR))
+    assert (find_annotations(tmp_path, "a") == tmp_path / "a.zip") == found
+
+
+@pytest.mark.parametrize(
+    ("given", "label", "exported", "finding"),
+    [
+        ("tumor", "Tumor", "Tumor", True),
+        ("Tumor*", "Tumor*", "Tumor*", False),
+        ("Stroma*", "Stroma*", "Stroma*", False),
+        ("Fold*", "Fold*", "Fold*", False),
+        ("Tumor: Crushed*", "Tumor: Crushed*", "Tumor: Crushed*", False),
+        ("Ignore*", "Ignore", "Ignore*", False),
+        ("Ignore", "Ignore", "Ignore*", False),
+        ("region*", "Region", "Region*", False),
+        ("Region", "Region", "Region*", False),
+    ],
+)
+def test_a_class_that_qupath_ignores_is_no_finding_and_keeps_its_star(tmp_path, given, label, exported, finding):
+    found, workspace = read(tmp_path, feature(classification={"name": given})), Workspace(tmp_path / "w.sqlite")
+    write_annotations(found, out := tmp_path / "out.geojson")
+    workspace.change("slide", [], found.regions)
+    assert any(label in note for note in found.notes) == label.endswith("*")
+    assert json.loads(out.read_text())["features"][0]["properties"]["classification"]["name"] == exported
+    for regions in (found, read_annotations(out), workspace.regions("slide")):
+        assert [region.label for region in regions] == [label] and bool(findings(regions)) == finding
+
+
+@pytest.mark.parametrize("vertices", [1000, 50_000])
+def test_a_scribble_is_refused_before_it_is_untangled(tmp_path, monkeypatch, vertices):
+    monkeypatch.delattr(shapely, "make_valid")
+    points = np.random.default_rng(0).uniform(0, 2000, (vertices, 2)).tolist()
+    for form in (feature([points]), feature([SQUARE, points]), asap(("Tumor", points))):
+        with pytest.raises(OvascopeError, match=r"a\.json.*crosses itself"):
+            read(tmp_path, form)
+
+
+def test_a_long_shaky_outline_is_no_scribble():
+    angles = np.linspace(0, 2 * np.pi, 20_000)
+    circle = 5000 * np.column_stack([np.cos(angles), np.sin(angles)])
+    shaky = np.repeat(circle + np.random.default_rng(0).normal(0, 1.5, circle.shape), 3, axis=0)
+    assert not shapely.Polygon(shaky).is_valid and enclosed(shaky).area == pytest.approx(np.pi * 5000**2, rel=1e-3)
 
 
 def test_what_is_no_region_is_counted_and_negative_is_a_class_in_qupath(tmp_path):
@@ -179,7 +232,7 @@ def test_outlines_off_the_slide_are_told(tmp_path, slide):
         (json.dumps(feature([[[0, 0], [1e400, 0], [5, 5]]])), "usable number"),
         ('{"format": "other"}', "lacks 'type'"),
         ("", "no text"),
-        ('{"type": "FeatureCollection", "generator": "ovascope-annotations", "format_version": 2}', "Upgrade"),
+        ('{"type": "FeatureCollection", "generator": "ovascope-annotations", "format_version": 99}', "Upgrade"),
     ],
     ids=range(6),
 )

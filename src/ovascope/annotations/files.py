@@ -16,18 +16,19 @@ import shapely.affinity
 from defusedxml import DefusedXmlException, ElementTree
 
 from ovascope.annotations.geojson import GENERATOR, parse_geojson, to_collection, to_feature
-from ovascope.annotations.regions import MOST_VERTICES, Annotations, Region
+from ovascope.annotations.regions import MOST_VERTICES, STAR, Annotations, Region
+from ovascope.annotations.tangles import TangleError
 from ovascope.annotations.xml_formats import parse_xml
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import decode, head, protect, write_bytes
 from ovascope.slides.opening import MASK_MARKS
 from ovascope.slides.slide import Slide
 
-OUTLINE_ENDINGS = (".geojson", ".json", ".geojson.gz", ".json.gz", ".geojson.zip", ".xml", ".ndpa")
+OUTLINE_ENDINGS = (".geojson", ".json", ".geojson.gz", ".json.gz", ".geojson.zip", ".xml", ".ndpa", ".zip")
 MASK_ENDINGS = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 MOST_BYTES = 256 << 20
 _MALFORMED = (
-    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError),
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError),
     *(ParseError, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, shapely.errors.GEOSException),
 )
 
@@ -44,6 +45,8 @@ def read_annotations(path: str | Path, slide: Slide | None = None) -> Annotation
         raise OvascopeError(
             f"{path.name} declares XML entities, which no annotation tool does. It is refused."
         ) from error
+    except TangleError as error:
+        raise OvascopeError(f"{path.name} cannot be read as annotations. {error}") from error
     except _MALFORMED as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise OvascopeError(f"{path.name} cannot be read as annotations: {cause}.") from error
@@ -52,14 +55,20 @@ def read_annotations(path: str | Path, slide: Slide | None = None) -> Annotation
         raise OvascopeError(f"{path.name} has over {MOST_VERTICES:,} vertices. Simplify its outlines.")
     left_out["empty outline"] += len(found) - len(regions)
     notes = []
-    if counts := [f"{count} {kind}{'s' * (count > 1)}" for kind, count in left_out.items() if count]:
+    if counts := [_counted(count, kind) for kind, count in left_out.items() if count]:
         notes.append(f"Left out of {path.name}, since they are not regions: {', '.join(counts)}.")
+    if starred := sorted({region.label for region in regions if region.label.endswith(STAR)}):
+        notes.append(f"Not measured, since QuPath ignores a class that ends in {STAR}: {', '.join(starred)}.")
     if slide and (outside := count_outside(regions, slide)):
         notes.append(
             f"{outside} of the {len(regions)} regions in {path.name} lie outside the slide. "
             "The file probably belongs to another slide."
         )
     return Annotations(regions, tuple(notes))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
 
 
 def _parse(path: Path, slide: Slide | None, left_out: Counter[str]) -> list[Region]:
@@ -85,11 +94,15 @@ def _content(path: Path) -> bytes:
 
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if not name.startswith("__MACOSX") and name[-1] != "/"]
+            names = _files_in(archive)
             if len(names) != 1:
                 raise ValueError(f"it holds {len(names)} files, not one")
             return limited(archive.open(names[0]))
     return limited(gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
+
+
+def _files_in(archive: zipfile.ZipFile) -> list[str]:
+    return [name for name in archive.namelist() if not name.startswith("__MACOSX") and not name.endswith("/")]
 
 
 def count_outside(regions: Iterable[Region], slide: Slide) -> int:
@@ -125,7 +138,18 @@ def find_annotations(folder: Path, slide_name: str, slide_path: Path | None = No
 
 
 def _is_other(file: Path) -> bool:
-    """Ovascope's own report, or a scanner's notes on the slide."""
+    """Ovascope's own report, a scanner's notes on the slide, or an archive of something else."""
+    if file.suffix.lower() == ".zip" and not file.stem.lower().endswith(".geojson"):
+        return not _is_zipped_geojson(file)
     start = decode(head(file, 4096)) or head(file, 4096).decode(errors="ignore")
     signs = {".json": ("Feature", "Polygon", '"geometry"'), ".xml": ("nnotations",)}.get(file.suffix.lower())
     return '"ovascope-result"' in start or bool(signs and start.strip() and not any(sign in start for sign in signs))
+
+
+def _is_zipped_geojson(file: Path) -> bool:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            names = _files_in(archive)
+    except _MALFORMED:
+        return False
+    return len(names) == 1 and names[0].lower().endswith((".geojson", ".json"))

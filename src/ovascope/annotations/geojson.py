@@ -16,11 +16,12 @@ from ovascope.annotations.regions import (
     areas_of,
     enclosed,
     make_region,
+    qupath_name,
     with_holes,
 )
 from ovascope.core.errors import refuse_newer
 
-GENERATOR, FORMAT_VERSION = "ovascope-annotations", 1
+GENERATOR, FORMAT_VERSION = "ovascope-annotations", 2
 _MODEL = "Ovascope model"
 _OLD_KINDS = {
     "PathCellObject": "cell",
@@ -96,7 +97,7 @@ def _colour(value: Any) -> Colour | None:
 def to_feature(region: Region) -> dict[str, Any]:
     properties: dict[str, Any] = {"objectType": "annotation"}
     if region.label != UNCLASSIFIED:
-        properties["classification"] = {"name": region.label, "color": list(region.colour)}
+        properties["classification"] = {"name": qupath_name(region.label), "color": list(region.colour)}
     if region.name:
         properties["name"] = region.name
     if region.model_made:

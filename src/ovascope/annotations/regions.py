@@ -10,12 +10,15 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
+from ovascope.annotations.tangles import refuse_tangle
+
 Colour: TypeAlias = tuple[int, int, int]
 Shape: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 
 # These two classes choose what is analysed. They are not findings, so they get no NAAR.
 ONLY_HERE, IGNORE = "Region", "Ignore"
 UNCLASSIFIED = "Unclassified"
+STAR = "*"  # ends the name of a class that QuPath leaves out of its measurements
 MOST_VERTICES = 2_000_000
 COLOURS: dict[str, Colour] = {
     "Tumor": (200, 0, 0),
@@ -56,10 +59,14 @@ def make_region(shape: Shape, label: str | None, colour: Colour | None = None, n
 
 
 def class_name(text: str) -> str:
-    """The usual classes in one spelling, with QuPath's `Region*` and `Ignore*` among them."""
+    """The usual classes in one spelling. `Region*` and `Ignore*` are ours; any other class keeps its star."""
     text = " ".join(text.replace("\0", "").split())
-    known = {name.casefold(): name for name in COLOURS}
-    return known.get(text.casefold().removesuffix("*"), text or UNCLASSIFIED)
+    known = {spelling.casefold(): name for name in COLOURS for spelling in (name, qupath_name(name))}
+    return known.get(text.casefold(), text or UNCLASSIFIED)
+
+
+def qupath_name(label: str) -> str:
+    return label + STAR if label in (ONLY_HERE, IGNORE) else label
 
 
 def colour_of(label: str) -> Colour:
@@ -78,6 +85,7 @@ def enclosed(vertices: ArrayLike) -> Shape:
     polygon = shapely.Polygon(points[:, :2])
     if polygon.is_valid:
         return polygon
+    refuse_tangle(polygon.exterior)
     return areas_of(shapely.make_valid(polygon, method="structure", keep_collapsed=False))
 
 
@@ -100,8 +108,8 @@ def ellipse(centre: NDArray, first_axis: NDArray, second_axis: NDArray) -> Shape
 
 
 def findings(regions: Iterable[Region]) -> list[Region]:
-    """The regions that a heatmap is measured against."""
-    return [region for region in regions if region.label not in (ONLY_HERE, IGNORE) and not region.model_made]
+    """The regions that a heatmap is measured against: none that QuPath ignores, and none that a model made."""
+    return [region for region in regions if not (qupath_name(region.label).endswith(STAR) or region.model_made)]
 
 
 def area_mm2(regions: Iterable[Region], mpp: float) -> float:
