@@ -8,7 +8,8 @@ import pyvips
 import tifffile
 
 from ovascope import open_slide
-from ovascope.slides.slide import Box, Slide
+from ovascope.slides.slide import Slide
+from ovascope.slides.source import Box
 
 TILE = 240  # so that patches and file tiles do not line up
 JPEG = {"compression": "jpeg", "compressionargs": {"level": 85}}

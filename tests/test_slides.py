@@ -19,8 +19,8 @@ from ovascope.slides import zoom
 from ovascope.slides.opening import list_slides
 from ovascope.slides.patches import Patches
 from ovascope.slides.pyramid import build_pyramid, needs_pyramid
-from ovascope.slides.tiling import find_patches, patch_size, read_patch, scale_notes
-from ovascope.slides.tissue import tissue_mask
+from ovascope.slides.tiling import find_patches, patch_size, read_patch, slide_notes
+from ovascope.slides.tissue import tissue_masks
 from ovascope.slides.zoom import zoom_levels
 
 PIXELS = section()[0][:1270, :1531]
@@ -65,7 +65,7 @@ def test_every_lossless_format_gives_the_same_pixels_and_patches(tmp_path, name)
 def test_scale(tmp_path, facts, mpp, note):
     slide = open_slide(save_slide(tmp_path / "a.svs", PIXELS[:300, :300], facts=facts))
     assert slide.mpp == mpp
-    assert note in "".join(scale_notes(slide)) and bool(note) == bool(scale_notes(slide))
+    assert note in "".join(slide_notes(slide)) and bool(note) == bool(slide_notes(slide))
 
 
 def test_scale_of_ome_and_of_a_picture_at_72_dpi(tmp_path, ovascope):
@@ -133,8 +133,8 @@ def test_black_and_transparent_ground_is_white_glass(tmp_path, ground):
 def test_ink_goes_and_tissue_stays(colour, stays):
     overview = np.full((90, 90, 3), (225, 160, 200), np.uint8)
     overview[:, 30:60] = colour
-    assert (tissue_mask(overview, "default")[:, 30:60] == stays).all()
-    assert tissue_mask(overview, "default")[:, :25].all() and tissue_mask(overview, "paper").all()
+    assert (tissue_masks(overview, "default").tissue[:, 30:60] == stays).all()
+    assert tissue_masks(overview, "default").tissue[:, :25].all() and tissue_masks(overview, "paper").tissue.all()
 
 
 @pytest.mark.parametrize("kind", ["grey", "grey as colour", "fluorescence", "channels"])

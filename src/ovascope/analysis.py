@@ -27,7 +27,7 @@ from ovascope.models.model import Model
 from ovascope.slides.opening import open_slide
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
-from ovascope.slides.tiling import FEWEST_PATCHES, patch_size, scale_notes
+from ovascope.slides.tiling import FEWEST_PATCHES, patch_size, slide_notes
 
 PROVISIONAL_FROM = 400  # patches; from 100, a quarter of the calls on test slides changed later
 
@@ -90,7 +90,7 @@ class Result:
     def notes(self) -> list[str]:
         """What a reader should know before trusting the call."""
         drawn = "This slide is synthetic: a drawing, not tissue." if self.slide.synthetic else None
-        own = [drawn, *scale_notes(self.slide), self.bag.damage, *self.bag.notes]
+        own = [drawn, *slide_notes(self.slide), self.bag.damage, *self.bag.notes]
         return [note for note in (*own, *self.reading.notes, *self.annotations.notes) if note]
 
     @cached_property

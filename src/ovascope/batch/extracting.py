@@ -13,7 +13,7 @@ from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import protect, require_writable
 from ovascope.core.progress import Job
-from ovascope.features.cache import cached_bag
+from ovascope.features.cache import cached_bag, provenance
 from ovascope.features.extraction import extract
 from ovascope.features.extractors import get_extractor
 from ovascope.features.spec import FeatureSpec
@@ -21,7 +21,7 @@ from ovascope.features.store import is_ours, write_bag
 from ovascope.features.weights import find_weights
 from ovascope.slides.opening import open_slide
 from ovascope.slides.slide import Slide
-from ovascope.slides.tiling import patch_size, scale_notes
+from ovascope.slides.tiling import slide_notes
 from ovascope.slides.tissue import TissueRule
 
 
@@ -58,20 +58,23 @@ def extract_slides(
 
 def _extract_one(path: Path, mpp: float | None, extraction: Extraction, device: str) -> Job[list[str]]:
     with open_slide(path, mpp) as slide:
-        size, digest = patch_size(slide), (yield from slide.digest())
-        stale = [spec for spec in extraction.specs if not _up_to_date(extraction, spec, slide, digest, size)]
+        stale = []
+        for spec in extraction.specs:
+            if not (yield from _up_to_date(extraction, spec, slide)):
+                stale.append(spec)
         bags = yield from extract(slide, stale, extraction.weights, device)
         dtype: DTypeLike = np.float16 if extraction.working_copy else np.float32
         for bag in bags:
             write_bag(extraction.file(bag.spec, slide.name), bag, slide, dtype)
-        return [*scale_notes(slide), *(bag.damage for bag in bags[:1] if bag.damage)]
+        return [*slide_notes(slide), *(bag.damage for bag in bags[:1] if bag.damage)]
 
 
-def _up_to_date(extraction: Extraction, spec: FeatureSpec, slide: Slide, digest: str, size: int) -> bool:
+def _up_to_date(extraction: Extraction, spec: FeatureSpec, slide: Slide) -> Job[bool]:
+    wanted = yield from provenance(slide, spec)
     file = extraction.file(spec, slide.name)
     protect([file], partial(is_ours, if_unreadable=extraction.working_copy))
     if not (bag := cached_bag(file)) or bag.patches is None:
         return False
-    if bag.identity != digest and not extraction.working_copy:
+    if bag.identity != (yield from slide.digest()) and not extraction.working_copy:
         raise OvascopeError(f"{file} holds the features of another slide, so it stays. Choose another place.")
-    return (bag.identity, bag.spec, bag.patches.size, bag.damage) == (digest, spec, size, None)
+    return bag.provenance == wanted and not bag.damage

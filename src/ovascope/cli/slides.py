@@ -19,7 +19,7 @@ def info(
     """Print a slide's size, scale and number of tissue patches."""
     from ovascope.core.errors import ScaleError
     from ovascope.slides.opening import open_slide
-    from ovascope.slides.tiling import NotBrightfieldError, find_patches, scale_notes, shortage
+    from ovascope.slides.tiling import NotBrightfieldError, find_patches, shortage, slide_notes
     from ovascope.slides.tissue import TissueRule
 
     with open_slide(slide, mpp) as opened:
@@ -30,7 +30,7 @@ def info(
             patches, remark = None, str(error)
         facts = {"name": opened.name, "width": opened.width, "height": opened.height, "mpp": opened.mpp}
         facts |= {"patches": patches, "levels": len(opened.source.levels)}
-        notes = [*scale_notes(opened), *filter(None, [remark])]
+        notes = [*slide_notes(opened), *filter(None, [remark])]
     if as_json:
         print(json.dumps(facts | {"notes": notes}))
     else:

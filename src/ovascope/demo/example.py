@@ -10,7 +10,8 @@ from ovascope.core.files import atomic
 from ovascope.core.folders import cache_folder
 from ovascope.core.version import __version__
 from ovascope.demo.drawing import draw_section
-from ovascope.slides.slide import SYNTHETIC_MARK, resize
+from ovascope.slides.slide import SYNTHETIC_MARK
+from ovascope.slides.source import resize
 
 _DEMO_SEED = 1_000_000  # far from the seeds of the demo models' training slides
 

@@ -21,6 +21,7 @@ class Bag:
     unreadable: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 2), np.int64))  # corners
     synthetic: bool = False
     notes: tuple[str, ...] = ()
+    provenance: str = ""  # a digest of all that shaped our own features; see `features.cache.provenance`
 
     def __len__(self) -> int:
         return len(self.features)

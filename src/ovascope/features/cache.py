@@ -13,16 +13,25 @@ from ovascope.core.digests import digest_of
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic
 from ovascope.core.folders import cache_folder
+from ovascope.core.progress import Job
 from ovascope.features.bag import Bag
 from ovascope.features.spec import FeatureSpec
 from ovascope.features.store import FORMAT_VERSION, read_our_bag, write_bag
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
+from ovascope.slides.tiling import patch_size
+from ovascope.slides.tissue import TISSUE_REVISION
 
 
-def cache_path(slide_digest: str, patch_size: int, spec: FeatureSpec) -> Path:
-    key = digest_of(FORMAT_VERSION, slide_digest, patch_size, spec.model_dump(mode="json"))
-    return cache_folder("features") / f"{key}.h5"
+def provenance(slide: Slide, spec: FeatureSpec) -> Job[str]:
+    """A digest of all that a slide's features depend on. Features of another provenance are made again."""
+    size = patch_size(slide)
+    pixels = yield from slide.pixels_digest()
+    return digest_of(FORMAT_VERSION, TISSUE_REVISION, pixels, size, spec.model_dump(mode="json"))
+
+
+def cache_path(slide: Slide, spec: FeatureSpec) -> Job[Path]:
+    return cache_folder("features") / f"{(yield from provenance(slide, spec))}.h5"
 
 
 def cached_bag(path: Path) -> Bag | None:
@@ -67,7 +76,9 @@ class Draft:
     def complete(self, slide: Slide, slide_digest: str) -> Bag:
         """Patches that never arrived were unreadable."""
         unreadable = self.patches.corners[~self.done]
-        bag = Bag(self.features, self.patches, self.spec, slide_digest, unreadable, slide.synthetic).only(self.done)
+        bag = Bag(
+            self.features, self.patches, self.spec, slide_digest, unreadable, slide.synthetic, provenance=self.path.stem
+        ).only(self.done)
         write_bag(self.path, bag, slide)
         shutil.rmtree(self._pieces, ignore_errors=True)
         trim(keep=self.path)

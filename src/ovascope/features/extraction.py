@@ -21,16 +21,16 @@ from ovascope.features.order import Watcher
 from ovascope.features.pipeline import encode_patches
 from ovascope.features.spec import FeatureSpec
 from ovascope.features.weights import find_weights
-from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import UnreadableTileError
-from ovascope.slides.tiling import find_patches, patch_size, read_patch, shortage
+from ovascope.slides.tiling import TissuePatches, find_patches, read_patch, shortage, touches_missing_tile
+from ovascope.slides.tissue import TissueRule, is_blank
 
 _SAVE_EVERY_SECONDS = 15
 
 
 def is_cached(slide: Slide, spec: FeatureSpec) -> Job[bool]:
-    return cache_path((yield from slide.digest()), patch_size(slide), spec).is_file()
+    return (yield from cache_path(slide, spec)).is_file()
 
 
 def extract(
@@ -44,11 +44,9 @@ def extract(
 
     With a `watcher`, the drafts come along as `Progress.news`.
     """
-    size = patch_size(slide)
-    digest = yield from slide.digest()
-    paths = {spec: cache_path(digest, size, spec) for spec in specs}
-    bags = {}
-    for spec, path in paths.items():
+    paths, bags = {}, {}
+    for spec in specs:
+        path = paths[spec] = yield from cache_path(slide, spec)
         if (bag := cached_bag(path)) and not _readable_after_all(slide, bag):
             bags[spec] = bag
             mark_used(path)
@@ -64,6 +62,7 @@ def extract(
         yield from _fill(drafts, slide, patches, files or {}, device, watcher)
         yield Progress("Saving the features")
         slide.require_unchanged()
+        digest = yield from slide.digest()
         if not all(draft.done.any() for draft in drafts):
             raise OvascopeError(f"No patch of {slide.path.name} could be read. Copy or scan it again.")
         bags |= {draft.spec: draft.complete(slide, digest) for draft in drafts}
@@ -75,12 +74,18 @@ def _readable_after_all(slide: Slide, bag: Bag) -> bool:
     assert bag.patches is not None
     for x, y in bag.unreadable[:1].tolist():
         with suppress(UnreadableTileError):
-            return read_patch(slide, x, y, bag.patches.size) is not None
+            size = bag.patches.size
+            return not (touches_missing_tile(slide, x, y, size) or is_blank(read_patch(slide, x, y, size)))
     return False
 
 
 def _fill(
-    drafts: list[Draft], slide: Slide, patches: Patches, files: Mapping[str, Path], device: str, watcher: Watcher | None
+    drafts: list[Draft],
+    slide: Slide,
+    patches: TissuePatches,
+    files: Mapping[str, Path],
+    device: str,
+    watcher: Watcher | None,
 ) -> Job[None]:
     encoders = []
     for draft in drafts:
@@ -94,7 +99,7 @@ def _fill(
         from ovascope.features.encoder import get_encoder  # brings torch, which a cached slide does without
 
         encoders.append(get_encoder(weights, device))
-    todo = ~np.logical_and.reduce([draft.done for draft in drafts])
+    todo = ~np.logical_and.reduce([draft.done for draft in drafts]) & ~patches.lost
     size = min(encoder.batch_size for encoder in encoders)
     # Row by row, each of the file's tiles is decoded once. A watcher pays a little for an early answer.
     batches: Iterable[NDArray] = np.split(np.flatnonzero(todo), range(size, int(todo.sum()), size))
@@ -103,7 +108,8 @@ def _fill(
     step, saved = partial(Progress, "Extracting features", total=len(patches), main=True), time.monotonic()
     try:
         yield step(len(patches) - int(todo.sum()))
-        with closing(encode_patches(slide, patches, batches, encoders, [~d.done for d in drafts])) as arriving:
+        wanted, keep_blank = [~draft.done for draft in drafts], drafts[0].spec.tissue == TissueRule.PAPER
+        with closing(encode_patches(slide, patches, batches, encoders, wanted, keep_blank)) as arriving:
             for parts in arriving:
                 for draft, (rows, features) in zip(drafts, parts, strict=True):
                     draft.add(rows, features)

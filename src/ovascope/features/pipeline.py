@@ -15,6 +15,7 @@ from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import UnreadableTileError
 from ovascope.slides.tiling import PATCH_PX, read_patch
+from ovascope.slides.tissue import is_blank
 
 if TYPE_CHECKING:
     from ovascope.features.encoder import Encoder
@@ -24,7 +25,12 @@ _MOST_READERS = 16
 
 
 def encode_patches(
-    slide: Slide, patches: Patches, batches: Iterable[NDArray], encoders: Sequence["Encoder"], wanted: Sequence[NDArray]
+    slide: Slide,
+    patches: Patches,
+    batches: Iterable[NDArray],
+    encoders: Sequence["Encoder"],
+    wanted: Sequence[NDArray],
+    keep_blank: bool,
 ) -> Generator[list[Batch], None, None]:
     """For each batch of rows, each encoder's features of those that it has `wanted` and that can be read.
 
@@ -36,7 +42,9 @@ def encode_patches(
         for row, (x, y) in zip(rows.tolist(), patches.corners[rows].tolist(), strict=True):
             with suppress(UnreadableTileError):  # counted when the bag is completed
                 pixels[len(good)] = read_patch(slide, x, y, patches.size)
-                good.append(row)
+                # The overview showed tissue here, so a blank patch has lost its pixels.
+                if keep_blank or not is_blank(pixels[len(good)]):
+                    good.append(row)
         return np.array(good, int), pixels[: len(good)]
 
     def encode(reading: Future[Batch]) -> list[Batch]:

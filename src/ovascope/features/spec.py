@@ -1,6 +1,6 @@
 """What made a set of features. A model takes only features of its own spec."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,7 @@ class FeatureSpec(Record):
     definition: str | None = None  # a digest of the architecture and the preprocessing
     tiling: str = OUR_TILING
     tissue: TissueRule | None = None
+    icc_profile: Literal["ignored"] = "ignored"  # extractors get the colours as stored, as in other tools
     made_by: str = OURS
 
     @model_validator(mode="after")

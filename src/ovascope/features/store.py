@@ -17,7 +17,7 @@ from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.tiling import PATCH_PX
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MARK = "ovascope_format_version"
 
 
@@ -29,6 +29,7 @@ def write_bag(path: Path, bag: Bag, slide: Slide, dtype: DTypeLike = np.float16)
                 _MARK: FORMAT_VERSION,
                 "spec": bag.spec.model_dump_json(),
                 "slide_digest": bag.identity,
+                "provenance": bag.provenance,
                 "synthetic": bag.synthetic,
                 "crc32": _checksum(bag),
             }
@@ -75,6 +76,7 @@ def read_our_bag(path: Path) -> Bag:
             str(file.attrs["slide_digest"]),
             file["unreadable"][()],
             bool(file.attrs["synthetic"]),
+            provenance=str(file.attrs.get("provenance", "")),  # version 1 has none
         )
         if _checksum(bag) != file.attrs["crc32"]:
             raise ValueError("its numbers have changed since it was written")

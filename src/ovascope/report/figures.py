@@ -116,5 +116,5 @@ def patch_pictures(slide: Slide, patches: Patches, rows: Sequence[int]) -> dict[
     for row in sorted(set(rows), key=lambda row: patches.corners[row, 1]):
         with suppress(UnreadableTileError):  # imported patches may lie on a damaged tile
             x, y = patches.corners[row].tolist()
-            pictures[row] = read_patch(slide, x, y, patches.size)
+            pictures[row] = slide.true_colours(read_patch(slide, x, y, patches.size))
     return pictures

@@ -53,6 +53,7 @@ class FlatSource(Source):
         self.levels, self.files = [Level(image.width, image.height, 1.0)], [path]
         self.colour = image.bands >= 3
         self.mpp = (1000 / image.xres, 1000 / image.yres) if image.xres and image.yres else None
+        self.icc_profile = image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None
         self._lock = threading.Lock()
         self.close()
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job, Progress
-from ovascope.slides.slide import Box, Slide, resize
-from ovascope.slides.source import Pixels, UnreadableTileError
+from ovascope.slides.slide import Slide
+from ovascope.slides.source import Box, Pixels, UnreadableTileError, resize
 
 _CELL = 8  # overview pixels; damage is located this finely
 _MOST_DAMAGED_CELLS = 2000
@@ -64,8 +64,10 @@ def _fill(overview: Overview, slide: Slide, level: int, x: int, y: int, width: i
 
 
 def thumbnail(slide: Slide, side: int) -> Job[Pixels]:
-    """The slide with `side` pixels along its longer edge."""
+    """The slide in true colours, with `side` pixels along its longer edge."""
     downsample = max(slide.width, slide.height) / side
     if slide.overview is not None and max(slide.overview.shape) >= side:
-        return resize(slide.overview, *(max(1, int(full / downsample)) for full in (slide.width, slide.height)))
-    return (yield from read_overview(slide, downsample, for_display=True)).pixels
+        pixels = resize(slide.overview, *(max(1, int(full / downsample)) for full in (slide.width, slide.height)))
+    else:
+        pixels = (yield from read_overview(slide, downsample, for_display=True)).pixels
+    return slide.true_colours(pixels)

@@ -18,14 +18,14 @@ from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress, finish
-from ovascope.slides.slide import Slide, resize
-from ovascope.slides.source import Level, Pixels, Source, UnreadableTileError
+from ovascope.slides.slide import Slide
+from ovascope.slides.source import Level, Pixels, Source, UnreadableTileError, resize
+from ovascope.slides.tiff_page import describe_page
 from ovascope.slides.tiff_tiles import TiffTiles
 
 _BAND = 256  # rows read at once; each level's tiles are as tall as this band is there
 _TILES = {1: (256, 256), 4: (64, 512), 16: (16, 1024)}  # by reduction
 _MOST_COARSEST_PIXELS = 60e6  # napari reads the coarsest level whole
-_FACTS = ("files", "series", "mpp", "objective", "description", "colour", "origin", "glass_centre_nm")
 
 
 def needs_pyramid(slide: Slide) -> bool:
@@ -35,14 +35,14 @@ def needs_pyramid(slide: Slide) -> bool:
 
 def with_cached_pyramid(slide: Slide) -> Slide:
     """Never keeps the caller waiting: the pyramid of a slide that has moved is found by `build_pyramid`."""
-    if needs_pyramid(slide) and all(map(is_quick_to_digest, slide.source.files)):
+    if needs_pyramid(slide) and all(map(is_quick_to_digest, slide.all_files)):
         _attach(slide, finish(_locate(slide)))
     return slide
 
 
 def _locate(slide: Slide) -> Job[Path]:
     """By the whole content, since the copy's pixels are analysed in place of the slide's."""
-    return cache_folder("pyramids") / f"{(yield from slide.digest())}.tiff"
+    return cache_folder("pyramids") / f"{(yield from slide.pixels_digest())}.tiff"
 
 
 def _attach(slide: Slide, path: Path) -> None:
@@ -58,18 +58,14 @@ def _reductions(source: Source) -> list[int]:
 
 class _Pyramid(Source):
     def __init__(self, scan: Source, path: Path) -> None:
-        for fact in _FACTS:
-            setattr(self, fact, getattr(scan, fact))
-        self._scan, self._path, self._tiles = scan, path, TiffTiles(path)
-        pages = [page.aspage() for page in self._tiles.file.pages]
+        vars(self).update(scan.facts())
+        with tifffile.TiffFile(path) as file:
+            pages = [describe_page(page) for page in file.pages]
         if len(pages) != len(_reductions(scan)):
-            self._tiles.close()
             raise ValueError("levels are missing")
-        self._tiles.levels = [[page] for page in pages]
+        self._scan, self._path, self._tiles = scan, path, TiffTiles(path, [[page] for page in pages])
         made = zip(pages[-2:], (4, 16), strict=True)
-        self.levels = scan.levels + [
-            Level(p.imagewidth, p.imagelength, scan.levels[-1].downsample * r) for p, r in made
-        ]
+        self.levels = scan.levels + [Level(p.width, p.height, scan.levels[-1].downsample * r) for p, r in made]
         self.derived = 2
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:

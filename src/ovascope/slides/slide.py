@@ -1,28 +1,20 @@
 """An open slide, whatever its format."""
 
-from functools import cached_property
+import io
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
-import cv2
 import numpy as np
+from PIL import Image, ImageCms
 
 from ovascope.core.digests import digest_of, file_digest, sampled_digest
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job
 from ovascope.slides.scale import find_scale
-from ovascope.slides.source import Level, Pixels, Source
+from ovascope.slides.source import READER_REVISION, Box, Level, Pixels, Source, level_for
 
 SYNTHETIC_MARK = "Drawn by Ovascope: synthetic, not tissue"
-
-
-class Box(NamedTuple):
-    """A rectangle in level-0 pixels."""
-
-    x: float
-    y: float
-    width: float
-    height: float
 
 
 class Slide:
@@ -33,7 +25,7 @@ class Slide:
         self.scale = find_scale(source, mpp)
         self.width, self.height, _ = source.levels[0]
         self.overview: Pixels | None = None  # kept from tissue detection, since a flat image takes long to read
-        self._digest: str | None = None
+        self._digests: dict[Path, str] = {}
         self._opened = self._file_states()
         self.synthetic = SYNTHETIC_MARK in source.description
 
@@ -48,20 +40,35 @@ class Slide:
     def fingerprint(self) -> str:
         """A quick identity that survives moving and renaming. It finds the user's saved work."""
         largest = sorted(self.source.files, key=lambda file: file.stat().st_size)[-1:]
-        return digest_of([sampled_digest(f) for f in largest] or self.source.series, self.width, self.height)
+        return digest_of([sampled_digest(f) for f in largest] or self.source.series, *self._named_size)
+
+    @property
+    def _named_size(self) -> tuple[int, int]:
+        """Stored work knows a file of several scenes by its first."""
+        return self.source.first_scene or (self.width, self.height)
 
     def digest(self) -> Job[str]:
-        """The identity of the slide's whole content. It finds cached features."""
-        if self._digest is None:
-            digests = []
-            for file in self.source.files:
-                digests.append((yield from file_digest(file)))
-            self.require_unchanged()
-            self._digest = digest_of(self.source.series, digests, self.width, self.height)
-        return self._digest
+        """The identity by which feature files and models know the slide."""
+        return digest_of(self.source.series, (yield from self._file_digests(self.source.files)), *self._named_size)
+
+    def pixels_digest(self) -> Job[str]:
+        """It changes with any byte of any file, and with the way they are read. It finds cached work."""
+        return digest_of(READER_REVISION, sorted((yield from self._file_digests(self.all_files))))
+
+    @property
+    def all_files(self) -> list[Path]:
+        return [*self.source.files, *self.source.companions]
+
+    def _file_digests(self, files: list[Path]) -> Job[list[str]]:
+        for file in files:
+            if file not in self._digests:
+                digest = yield from file_digest(file)
+                self.require_unchanged()
+                self._digests[file] = digest
+        return [self._digests[file] for file in files]
 
     def _file_states(self) -> list[tuple[int, int]]:
-        return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, self.source.files)]
+        return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, self.all_files)]
 
     def require_unchanged(self) -> None:
         """Otherwise one slide's pixels could be cached under another's digest."""
@@ -73,20 +80,17 @@ class Slide:
         return self.source.levels[: len(self.source.levels) - self.source.derived]
 
     def level_for(self, downsample: float, for_display: bool = False) -> int:
-        """The coarsest level that is at least as fine as `downsample`, give or take its rounding."""
-        levels = self.source.levels if for_display else self.scanned_levels
-        return max((i for i, level in enumerate(levels) if level.downsample <= downsample * 1.02), default=0)
+        return level_for(self.source.levels if for_display else self.scanned_levels, downsample)
 
     def read(self, box: Box, width: int, height: int, level: int | None = None) -> Pixels:
-        """`box`, which lies within the slide, as an image of `width` by `height` pixels."""
-        if level is None:
-            level = self.level_for(box.width / width)
-        stored = self.source.levels[level]
-        x, y, across, down = (round(side / stored.downsample) for side in box)
-        x, y = min(x, stored.width - 1), min(y, stored.height - 1)
-        # Rounding must not reach past the image's edge, which would draw a white rim.
-        across, down = max(1, min(across, stored.width - x)), max(1, min(down, stored.height - y))
-        return resize(self.source.read(level, x, y, across, down), width, height)
+        """`box`, which lies within the slide, as an image of `width` by `height` pixels, in the colours stored."""
+        level = self.level_for(box.width / width) if level is None else level
+        return self.source.read_box(level, box, width, height)
+
+    def true_colours(self, pixels: Pixels) -> Pixels:
+        """For people's eyes: through the scanner's ICC profile, to sRGB. Extractors get the colours as stored."""
+        transform = self.source.icc_profile and _to_srgb(self.source.icc_profile)
+        return np.array(transform.apply(Image.fromarray(pixels))) if transform else pixels
 
     def close(self) -> None:
         self.source.close()
@@ -101,8 +105,13 @@ class Slide:
         return f"Slide({self.name!r}, {self.width} x {self.height} px, mpp={self.mpp})"
 
 
-def resize(pixels: Pixels, width: int, height: int) -> Pixels:
-    if pixels.shape[:2] == (height, width):
-        return pixels
-    method = cv2.INTER_AREA if width <= pixels.shape[1] else cv2.INTER_CUBIC
-    return np.asarray(cv2.resize(pixels, (width, height), interpolation=method), np.uint8)
+@lru_cache(maxsize=4)
+def _to_srgb(profile: bytes) -> ImageCms.ImageCmsTransform | None:
+    """None if the profile is damaged, or is not for RGB."""
+    try:
+        scanner = ImageCms.getOpenProfile(io.BytesIO(profile))
+        intent = ImageCms.Intent(ImageCms.getDefaultIntent(scanner))
+        shared = ImageCms.Flags.NOCACHE  # its one-pixel cache is not safe in threads
+        return ImageCms.buildTransform(scanner, ImageCms.createProfile("sRGB"), "RGB", "RGB", intent, flags=shared)
+    except (ImageCms.PyCMSError, ValueError):
+        return None

@@ -1,15 +1,18 @@
 """Cutting a slide's tissue into 256 px patches at 20x."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ovascope.core.errors import OvascopeError, ScaleError
 from ovascope.core.progress import Job
 from ovascope.slides.overview import read_overview
 from ovascope.slides.patches import Patches
-from ovascope.slides.slide import Box, Slide
-from ovascope.slides.source import Pixels
-from ovascope.slides.tissue import TissueRule, black_as_glass, not_brightfield, tissue_mask
+from ovascope.slides.slide import Slide
+from ovascope.slides.source import Box, Pixels
+from ovascope.slides.tissue import TissueRule, black_as_glass, not_brightfield, tissue_masks
 
 PATCH_PX = 256
 TARGET_MPP = 0.5
@@ -18,6 +21,13 @@ OVERVIEW_PX_PER_PATCH = 8  # the overview is 1/32 of the 20x image
 _COARSEST_MPP = 1.0
 _CLOSE_ENOUGH = 0.05
 _LEAST_TISSUE = 0.2
+_TISSUE_ROUND_A_HOLE = 0.25
+_SQUARE = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class TissuePatches(Patches):
+    lost: NDArray[np.bool_]  # where the file lacks the tissue's tiles
 
 
 def patch_size(slide: Slide) -> int:
@@ -38,14 +48,17 @@ def patch_size(slide: Slide) -> int:
     return round(PATCH_PX * (nearest if close else wanted))
 
 
-def scale_notes(slide: Slide) -> list[str]:
-    notes = [slide.scale.note] if slide.scale and slide.scale.note else []
+def slide_notes(slide: Slide) -> list[str]:
+    """What a reader should know of how the slide was read and scaled."""
+    notes = list(slide.source.notes)
+    if slide.scale and slide.scale.note:
+        notes.append(slide.scale.note)
     if slide.mpp and TARGET_MPP * (1 + _CLOSE_ENOUGH) < slide.mpp <= _COARSEST_MPP:
         notes.append(f"The scan ({slide.mpp:.3g} µm/px) is coarser than 20x, so its patches were enlarged.")
     return notes
 
 
-def find_patches(slide: Slide, rule: TissueRule = TissueRule.DEFAULT) -> Job[Patches]:
+def find_patches(slide: Slide, rule: TissueRule = TissueRule.DEFAULT) -> Job[TissuePatches]:
     """The grid's patches that are over a fifth tissue, row by row."""
     size = patch_size(slide)
     overview = yield from read_overview(slide, size / OVERVIEW_PX_PER_PATCH)
@@ -53,15 +66,51 @@ def find_patches(slide: Slide, rule: TissueRule = TissueRule.DEFAULT) -> Job[Pat
     kind = not_brightfield(overview.pixels) if slide.source.colour else "a greyscale or fluorescence image"
     if kind:
         raise NotBrightfieldError(f"{slide.path.name} is {kind}. It can be viewed, but only H&E gets a subtype.")
-    # Damage may hide tissue. Those patches stay in, to be counted when they cannot be read.
-    mask = tissue_mask(overview.pixels, rule) | overview.damaged
+    tissue, visible = tissue_masks(overview.pixels, rule)
+    lost = _lost_tissue(slide, overview.pixels, tissue & visible)
     ys, xs = (
         np.rint(np.arange(0, full + 1, size) * reduced / full).astype(int)
-        for full, reduced in zip((slide.height, slide.width), mask.shape, strict=True)
+        for full, reduced in zip((slide.height, slide.width), tissue.shape, strict=True)
     )
-    summed = cv2.integral(mask.astype(np.uint8))[np.ix_(ys, xs)]
-    share = np.diff(np.diff(summed, axis=0), axis=1) / np.outer(np.diff(ys), np.diff(xs))
-    return Patches(np.argwhere(share > _LEAST_TISSUE)[:, ::-1].astype(np.int64) * size, size)
+
+    def shares(mask: NDArray[np.bool_], margin: int = 0) -> NDArray:
+        summed = cv2.integral(np.uint8(mask))
+        top, bottom, left, right = ys[:-1, None] + margin, ys[1:, None] - margin, xs[:-1] + margin, xs[1:] - margin
+        inside = summed[bottom, right] - summed[bottom, left] - summed[top, right] + summed[top, left]
+        return inside / ((bottom - top) * (right - left))
+
+    # Damage may hide tissue. Those patches stay in, to be counted as unreadable.
+    hidden = overview.damaged | lost
+    blank = shares(visible | hidden, margin=1) == 0  # a patch's rim may show a little of its neighbours
+    chosen = (shares(tissue | hidden) > _LEAST_TISSUE) & ~blank
+    corners = np.argwhere(chosen)[:, ::-1].astype(np.int64) * size
+    return TissuePatches(corners, size, lost=shares(lost, margin=1)[chosen] > 0)
+
+
+def _lost_tissue(slide: Slide, overview: Pixels, tissue: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Where a missing tile held tissue. Many files leave out the tiles of bare glass, and that is no loss."""
+    missing = np.zeros_like(tissue)
+    if not len(tiles := slide.source.missing_tiles):
+        return missing
+    scale = np.divide(tissue.shape[::-1], (slide.width, slide.height))
+    starts, ends = (np.rint(corners * scale).astype(int) for corners in (tiles[:, :2], tiles[:, :2] + tiles[:, 2:]))
+    for (left, top), (right, bottom) in zip(starts.tolist(), ends.tolist(), strict=True):
+        missing[top:bottom, left:right] = True
+    # Where no level shows what was there, tissue that runs right up to a hole went on into it.
+    unseen = missing & (overview.min(axis=2) >= 250)
+    count, hole = cv2.connectedComponents(np.uint8(unseen))
+    beside = cv2.dilate(hole.astype(np.float32), _SQUARE).astype(int)
+    rim, touched = (np.bincount(beside[~unseen & part], minlength=count) for part in (True, tissue))
+    edge = np.concatenate([hole[0], hole[-1], hole[:, 0], hole[:, -1]])
+    background = np.bincount(edge, minlength=count) > len(edge) / 2
+    cut = (touched > _TISSUE_ROUND_A_HOLE * rim) & ~background
+    lost = np.where(unseen, cut[hole], missing & tissue)
+    return cv2.morphologyEx(np.uint8(lost), cv2.MORPH_OPEN, _SQUARE) > 0  # less the blur of tissue next to a tile
+
+
+def touches_missing_tile(slide: Slide, x: int, y: int, size: int) -> bool:
+    starts, sizes = np.hsplit(slide.source.missing_tiles, 2)
+    return bool(((starts < (x + size, y + size)) & (starts + sizes > (x, y))).all(axis=1).any())
 
 
 class NotBrightfieldError(OvascopeError):

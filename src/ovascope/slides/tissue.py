@@ -1,48 +1,79 @@
 """Telling tissue from glass and pen ink on an overview of 16 µm per pixel."""
 
 from enum import StrEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ovascope.slides.glass import glass_colour, without_tint
+from ovascope.slides.ink import ink_mask
 from ovascope.slides.source import Pixels
 
-_ELLIPSE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+TISSUE_REVISION = 2  # raise it when a rule may pick other patches than before; cached work is then redone
+_ELLIPSE, _THIN_ELLIPSE = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (7, 5))
 _SQUARE = np.ones((3, 3), np.uint8)
 _BLACK = 8  # JPEG leaves a black background a little above zero
+_LEAST_SATURATION = 15
+_LEAST_CORE_PX = 32  # half a millimetre
+_LEAST_CONTRAST = 8  # of 255, by which anything that can be seen is darker than the glass
 
 
 class TissueRule(StrEnum):
-    DEFAULT = "default"  # the paper's rule, less pen ink
+    DEFAULT = "default"  # the paper's rule on glass of any tint, with needle cores, and less pen ink and blank patches
     PAPER = "paper"
 
 
-def tissue_mask(overview: Pixels, rule: TissueRule) -> NDArray[np.bool_]:
-    hsv = cv2.cvtColor(black_as_glass(overview), cv2.COLOR_RGB2HSV)
-    stained = hsv[..., 1] > 15
-    clean = ~_ink(hsv) if rule == TissueRule.DEFAULT else np.ones_like(stained)
-    mask = cv2.morphologyEx((stained & clean).astype(np.uint8), cv2.MORPH_CLOSE, _ELLIPSE, iterations=2)
-    mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _ELLIPSE, iterations=2)
-    return (mask > 0) & clean  # closing bridges a stroke that crosses tissue
+class TissueMasks(NamedTuple):
+    tissue: NDArray[np.bool_]  # with the gaps that closing bridges
+    visible: NDArray[np.bool_]  # where anything differs from glass; everywhere, under the paper's rule
 
 
-def _ink(hsv: NDArray) -> NDArray[np.bool_]:
-    """Strokes in colours that haematoxylin, eosin and blood do not have."""
-    hue, saturation, value = hsv[..., 0].astype(np.int16) * 2, hsv[..., 1], hsv[..., 2]
-    green = (hue >= 70) & (hue <= 200) & (saturation > 25)
-    blue = (hue > 200) & (hue <= 230) & (saturation > 70)
-    navy = (hue > 230) & (hue <= 250) & (saturation > 190)
-    # Red ink over eosin looks like blood, so it counts only where it joins a stroke of pure red.
-    pure_red = ((hue >= 354) | (hue <= 12)) & (saturation > 195)
-    reddish = ((hue >= 344) | (hue <= 12)) & (saturation > 165)
-    count, blob = cv2.connectedComponents(reddish.astype(np.uint8))
-    red = np.zeros_like(reddish)
-    pure, whole = (np.bincount(blob[part], minlength=count) for part in (pure_red, reddish))
-    red[reddish] = (pure > 0.3 * whole)[blob[reddish]]
-    black = (value < 70) & (saturation < 90)
-    strokes = cv2.morphologyEx((green | blue | navy | red | black).astype(np.uint8), cv2.MORPH_OPEN, _SQUARE)
-    return cv2.dilate(strokes, _ELLIPSE) > 0  # a stroke's edge is a blend of ink and what lies under it
+def tissue_masks(overview: Pixels, rule: TissueRule) -> TissueMasks:
+    overview = black_as_glass(overview)
+    if rule == TissueRule.PAPER:
+        return TissueMasks(_opened(_closed(_stained(overview))), np.ones(overview.shape[:2], bool))
+    glass = glass_colour(overview)
+    balanced = without_tint(overview, glass)
+    stained = _stained(balanced)
+    clean = ~ink_mask(balanced, stained)
+    stained &= clean
+    closed = _closed(stained)
+    broad = _opened(closed)
+    tissue = (broad | _cores(closed, broad, stained)) & clean  # closing bridges a stroke that crosses tissue
+    return TissueMasks(tissue, stained | (cv2.subtract(glass, overview).max(axis=2) > _LEAST_CONTRAST))
+
+
+def _stained(overview: Pixels) -> NDArray[np.bool_]:
+    return cv2.cvtColor(overview, cv2.COLOR_RGB2HSV)[..., 1] > _LEAST_SATURATION
+
+
+def _closed(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return cv2.morphologyEx(np.uint8(mask), cv2.MORPH_CLOSE, _ELLIPSE, iterations=2) > 0
+
+
+def _opened(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return cv2.morphologyEx(np.uint8(mask), cv2.MORPH_OPEN, _ELLIPSE, iterations=2) > 0
+
+
+def _cores(closed: NDArray[np.bool_], broad: NDArray[np.bool_], stained: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Opening takes all that is under 200 µm wide. What is 80 µm wide, long and solid is tissue, not dust."""
+    strips = cv2.morphologyEx(np.uint8(closed), cv2.MORPH_OPEN, _THIN_ELLIPSE) > 0
+    cores = np.zeros_like(strips)
+    for mask in (strips, strips & ~broad):  # cores by themselves, and those that touch a broad piece
+        count, piece, boxes, _ = cv2.connectedComponentsWithStats(np.uint8(mask))
+        narrow, solid = (np.bincount(piece[mask & part], minlength=count) for part in (~broad, stained))
+        area = boxes[:, cv2.CC_STAT_AREA]
+        long = np.hypot(boxes[:, cv2.CC_STAT_WIDTH], boxes[:, cv2.CC_STAT_HEIGHT]) >= _LEAST_CORE_PX
+        cores |= (long & (narrow > area / 5) & (solid > area / 2))[piece]
+    return cores
+
+
+def is_blank(patch: Pixels) -> bool:
+    """Even and bright, as glass is, and as a tile that is not there is."""
+    mean, deviation = cv2.meanStdDev(patch[::8])
+    return bool(deviation.max() < 1 and mean.min() > 200)
 
 
 def black_as_glass(pixels: Pixels) -> Pixels:

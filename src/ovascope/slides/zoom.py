@@ -10,8 +10,8 @@ import numpy as np
 from cachetools import LRUCache
 
 from ovascope.core.errors import OvascopeError
-from ovascope.slides.slide import Box, Slide
-from ovascope.slides.source import Pixels
+from ovascope.slides.slide import Slide
+from ovascope.slides.source import Box, Pixels
 
 _TILE = 256
 _CACHE_BYTES = 256 << 20
@@ -48,8 +48,9 @@ class ZoomLevel:
         height, width = min(_TILE, self.shape[0] - top), min(_TILE, self.shape[1] - left)
         # napari stretches each level over the whole slide, so the same factors are used here.
         down, across = slide.height / self.shape[0], slide.width / self.shape[1]
+        box = Box(left * across, top * down, width * across, height * down)
         try:
-            return slide.read(Box(left * across, top * down, width * across, height * down), width, height, self._level)
+            return slide.true_colours(slide.read(box, width, height, self._level))
         except (OvascopeError, OSError):
             return np.full((height, width, 3), _UNREADABLE, np.uint8)
 

@@ -1,0 +1,59 @@
+"""The colour that the scanner gave a slide's glass, found on an overview of 16 µm per pixel."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.slides.source import Pixels
+
+_WINDOW_PX = 7  # just under a patch
+_MOST_SPREAD = 2.0  # of 255; tissue has more texture than this, and so has mucin
+_PADDING = 253  # white that was never scanned, after JPEG
+_MOST_SATURATION, _LEAST_VALUE = 70, 128
+_MOST_GREY_SATURATION = 5
+_LUMEN_BRIGHTNESS = 0.9  # of the brightest glass
+_STEP_PX = 4  # glass changes slowly, so its colour is worked out at every fourth pixel
+
+
+def spread(pixels: Pixels, side: int) -> NDArray[np.float32]:
+    """The standard deviation round each pixel, in the channel that varies most."""
+    variance = np.zeros(pixels.shape[:2], np.float32)
+    for channel in cv2.split(pixels):
+        mean = cv2.boxFilter(channel, cv2.CV_32F, (side, side))
+        np.maximum(variance, cv2.sqrBoxFilter(channel, cv2.CV_32F, (side, side)) - mean * mean, out=variance)
+    return np.sqrt(variance)
+
+
+def glass_colour(overview: Pixels) -> Pixels:
+    """For each pixel, the colour of the nearest glass. White if the image shows none."""
+    sampled = np.s_[::_STEP_PX, ::_STEP_PX]
+    colours = cv2.blur(overview, (3, 3))[sampled]
+    glass = _find_glass(colours, spread(overview, _WINDOW_PX)[sampled] < _MOST_SPREAD)
+    if not glass.any():
+        return np.full_like(overview, 255)
+    _, nearest = cv2.distanceTransformWithLabels(np.uint8(~glass), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
+    field = colours[glass][nearest - 1]  # labels count the glass pixels row by row, from 1
+    return field.repeat(_STEP_PX, 0).repeat(_STEP_PX, 1)[: overview.shape[0], : overview.shape[1]]
+
+
+def _find_glass(colours: Pixels, even: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Even and pale areas. One that tissue encloses must also be as bright as the rest, or it is a pool of fluid."""
+    _, saturation, value = cv2.split(cv2.cvtColor(np.ascontiguousarray(colours), cv2.COLOR_RGB2HSV))
+    pale = even & (saturation <= _MOST_SATURATION) & (value >= _LEAST_VALUE)
+    if not pale.any():
+        return pale
+    padding = pale & (colours.min(axis=2) >= _PADDING)
+    outside = np.pad(padding[1:-1, 1:-1], 1, constant_values=True) if min(pale.shape) > 2 else np.ones_like(pale)
+    near_outside = cv2.dilate(np.uint8(outside), np.ones((5, 5), np.uint8)) > 0
+    _, area = cv2.connectedComponents(np.uint8(pale))
+    brightness = colours.mean(axis=2)
+    bright = brightness >= _LUMEN_BRIGHTNESS * brightness[pale].max()
+    return pale & ~padding & (bright | np.isin(area, area[pale & near_outside]))
+
+
+def without_tint(overview: Pixels, glass: Pixels) -> Pixels:
+    """The overview as it would be on grey glass of the same brightness. Where the glass is grey, it stays as it is."""
+    _, saturation, value = cv2.split(cv2.cvtColor(glass, cv2.COLOR_RGB2HSV))
+    transmitted = cv2.divide(overview, glass, scale=255)  # at most 255, so that white padding takes no colour
+    balanced = cv2.multiply(transmitted, cv2.merge([value] * 3), scale=1 / 255)
+    return cv2.copyTo(balanced, np.uint8(saturation > _MOST_GREY_SATURATION), overview.copy())
