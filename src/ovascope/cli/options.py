@@ -13,7 +13,10 @@ Out = Annotated[Path, Option(help="The folder to write to.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Mpp = Annotated[float | None, Option(help="Micrometres per pixel, in place of what the file states.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Tissue = Annotated[Literal["default", "paper"] | None, Option(help="The tissue rule. The default leaves out pen ink.")]
+Tissue = Annotated[
+    Literal["default", "paper"] | None,
+    Option(help="The tissue rule. The default allows for tinted glass, cores and ink."),
+]
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler whose workers share your folders.")]
 Workers = Annotated[int | None, Option(min=1, help="How many workers to start on this machine.")]
 WeightFiles = Annotated[

@@ -16,12 +16,10 @@ _STEP_PX = 4  # glass changes slowly, so its colour is worked out at every fourt
 
 
 def spread(pixels: Pixels, side: int) -> NDArray[np.float32]:
-    """The standard deviation round each pixel, in the channel that varies most."""
-    variance = np.zeros(pixels.shape[:2], np.float32)
-    for channel in cv2.split(pixels):
-        mean = cv2.boxFilter(channel, cv2.CV_32F, (side, side))
-        np.maximum(variance, cv2.sqrBoxFilter(channel, cv2.CV_32F, (side, side)) - mean * mean, out=variance)
-    return np.sqrt(variance)
+    """The standard deviation round each pixel in green, which both stains absorb."""
+    green = cv2.extractChannel(pixels, 1)
+    mean = cv2.boxFilter(green, cv2.CV_32F, (side, side))
+    return np.sqrt(np.abs(cv2.sqrBoxFilter(green, cv2.CV_32F, (side, side)) - mean * mean))
 
 
 def glass_colour(overview: Pixels) -> Pixels:
@@ -54,6 +52,8 @@ def _find_glass(colours: Pixels, even: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def without_tint(overview: Pixels, glass: Pixels) -> Pixels:
     """The overview as it would be on grey glass of the same brightness. Where the glass is grey, it stays as it is."""
     _, saturation, value = cv2.split(cv2.cvtColor(glass, cv2.COLOR_RGB2HSV))
+    if saturation.max() <= _MOST_GREY_SATURATION:
+        return overview
     transmitted = cv2.divide(overview, glass, scale=255)  # at most 255, so that white padding takes no colour
     balanced = cv2.multiply(transmitted, cv2.merge([value] * 3), scale=1 / 255)
     return cv2.copyTo(balanced, np.uint8(saturation > _MOST_GREY_SATURATION), overview.copy())

@@ -42,7 +42,8 @@ def tissue_masks(overview: Pixels, rule: TissueRule) -> TissueMasks:
     closed = _closed(stained)
     broad = _opened(closed)
     tissue = (broad | _cores(closed, broad, stained)) & clean  # closing bridges a stroke that crosses tissue
-    return TissueMasks(tissue, stained | (cv2.subtract(glass, overview).max(axis=2) > _LEAST_CONTRAST))
+    like_glass = cv2.inRange(cv2.subtract(glass, overview), (0, 0, 0), (_LEAST_CONTRAST,) * 3) > 0
+    return TissueMasks(tissue, stained | ~like_glass)
 
 
 def _stained(overview: Pixels) -> NDArray[np.bool_]:
