@@ -11,7 +11,7 @@ _MOST_SPREAD = 2.0  # of 255; tissue has more texture than this, and so has muci
 _PADDING = 253  # white that was never scanned, after JPEG
 _MOST_SATURATION, _LEAST_VALUE = 70, 128
 _MOST_GREY_SATURATION = 5
-_LUMEN_BRIGHTNESS = 0.9  # of the brightest glass
+_MOST_DIMMING = 0.05  # of glass within the tissue, against that round it
 _STEP_PX = 4  # glass changes slowly, so its colour is worked out at every fourth pixel
 
 
@@ -44,9 +44,13 @@ def _find_glass(colours: Pixels, even: NDArray[np.bool_]) -> NDArray[np.bool_]:
     outside = np.pad(padding[1:-1, 1:-1], 1, constant_values=True) if min(pale.shape) > 2 else np.ones_like(pale)
     near_outside = cv2.dilate(np.uint8(outside), np.ones((5, 5), np.uint8)) > 0
     _, area = cv2.connectedComponents(np.uint8(pale))
+    outer = ~padding & np.isin(area, area[pale & near_outside])
     brightness = colours.mean(axis=2)
-    bright = brightness >= _LUMEN_BRIGHTNESS * brightness[pale].max()
-    return pale & ~padding & (bright | np.isin(area, area[pale & near_outside]))
+    if outer.any():
+        dimmest = (1 - _MOST_DIMMING) * np.median(brightness[outer])
+    else:  # the brightest may be white padding, and glass is darker than that
+        dimmest = (1 - 2 * _MOST_DIMMING) * brightness[pale].max()
+    return outer | (pale & ~padding & (brightness >= dimmest))
 
 
 def without_tint(overview: Pixels, glass: Pixels) -> Pixels:

@@ -16,7 +16,7 @@ _ELLIPSE, _THIN_ELLIPSE = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, s
 _SQUARE = np.ones((3, 3), np.uint8)
 _BLACK = 8  # JPEG leaves a black background a little above zero
 _LEAST_SATURATION = 15
-_LEAST_CORE_PX = 32  # half a millimetre
+_LEAST_CORE_PX = 44  # 0.7 mm
 _LEAST_CONTRAST = 8  # of 255, by which anything that can be seen is darker than the glass
 
 
