@@ -5,7 +5,10 @@ from dataclasses import replace
 
 from ovascope.annotations.regions import Annotations, Region
 from ovascope.core.errors import OvascopeError
+from ovascope.slides.slide import Slide
+from ovascope.workspace.recall import recall_annotations
 from ovascope.workspace.store import Workspace
+from ovascope.workspace.traces import Traces, trace_of
 
 _MOST_STEPS = 200
 
@@ -43,3 +46,19 @@ class Notebook:
         except OvascopeError as error:
             raise OvascopeError(f"{error} Save the annotations to a file, in the Annotate tab.") from error
         self._saved = self.annotations
+
+
+def open_notebook(slide: Slide, workspace: Workspace) -> tuple[Notebook, str | Exception]:
+    """The slide's annotations, and what the user must be told of the file beside it."""
+    saved = Annotations(tuple(workspace.regions(slide.fingerprint)))
+    try:
+        found = recall_annotations(slide, workspace, keep=True)
+    except OvascopeError as error:  # a bad file beside the slide must not keep the user from their saved work
+        return Notebook(workspace, slide.fingerprint, replace(saved, notes=(str(error),))), error
+    notebook, present = Notebook(workspace, slide.fingerprint, found), Traces(map(trace_of, found))
+    ids = {region.id for region in found}
+    lost = sum(region.id not in ids and region not in present for region in saved)
+    if not lost:
+        return notebook, ""
+    notebook.past.append(saved)
+    return notebook, f"The file beside the slide has changed or removed {lost} outline(s). Undo brings them back."

@@ -11,6 +11,7 @@ from ovascope.core.progress import finish
 from ovascope.slides.opening import open_slide
 from ovascope.slides.slide import Slide
 from ovascope.workspace.store import Workspace
+from ovascope.workspace.traces import Traces, trace_of
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def recall_annotations(slide: Slide, workspace: Workspace, keep: bool = False) -
     """The saved regions, with those of the file beside the slide if that is new or has changed.
 
     A changed file replaces the regions that came from it, except those that have been edited here.
-    With `keep`, the outcome is saved.
+    What the user has deleted or edited here never comes back from it. With `keep`, the outcome is saved.
     """
     saved = workspace.regions(slide.fingerprint)
     file = find_annotations(slide.path.parent, slide.name, slide.path)
@@ -57,12 +58,24 @@ def recall_annotations(slide: Slide, workspace: Workspace, keep: bool = False) -
     if facts.get("file_beside") == digest:
         return Annotations(tuple(saved), tuple(facts["file_notes"]))
     found = read_annotations(file, slide)
-    own = [region for region, source in saved.items() if source is None]
-    regions = merged(own, found.regions)
+    # By its ending, since the file is renamed with its slide.
+    filed = {region for region, source in saved.items() if source and Path(source).suffix == file.suffix}
+    own = [region for region in saved if region not in filed]
+    still_here = Traces(map(trace_of, filed))
+    unwanted = Traces([*map(trace_of, own), *workspace.removed(slide.fingerprint)])
+    regions = (*own, *(region for region in found if region in still_here or region not in unwanted))
     if keep:
         facts = {"file_beside": digest, "file_notes": found.notes}
         workspace.change(slide.fingerprint, list(saved), regions, file.name, facts)
     return Annotations(regions, found.notes)
+
+
+def note_export(slide: Slide, workspace: Workspace, regions: Sequence[Region], path: Path) -> None:
+    """Regions that were saved as the file beside the slide follow that file from now on, as if they came from it."""
+    file = find_annotations(slide.path.parent, slide.name, slide.path)
+    if file and file.samefile(path):
+        facts = {"file_beside": finish(file_digest(file)), "file_notes": []}
+        workspace.change(slide.fingerprint, (), regions, file.name, facts)
 
 
 def annotations_for(slide: Slide, where: Path | None, workspace: Workspace) -> Annotations:

@@ -18,6 +18,7 @@ from ovascope.annotations.geojson import parse_geojson, to_feature
 from ovascope.annotations.regions import Region
 from ovascope.core.errors import OvascopeError, refuse_newer
 from ovascope.core.folders import data_folder
+from ovascope.workspace.traces import Trace, trace_of
 
 FORMAT_VERSION = 1
 _TABLES = f"""
@@ -28,6 +29,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 SETTINGS = ""  # in place of a slide's fingerprint, for facts that belong to no slide
+_REMOVED = " removed"  # after a slide's fingerprint, for the traces of its removed regions
 
 
 @dataclass(frozen=True)
@@ -68,20 +70,23 @@ class Workspace:
         source: str | None = None,
         facts: dict[str, Any] | None = None,
     ) -> None:
-        """Write only what differs between `before` and `after`."""
+        """Write only what differs between `before` and `after`. Without a `source` file, it is the user's edit."""
         kept, old = set(after), set(before)
+        gone = [region for region in before if region not in kept]
         with self._transaction() as database:
-            for region in (region for region in before if region not in kept):
-                place = (slide, region.id)
-                taken = database.execute("DELETE FROM regions WHERE slide = ? AND id = ? RETURNING feature", place)
-                for (feature,) in taken.fetchall():
-                    if not _same(_parsed(feature), region):  # another window has edited it: that version stays too
-                        database.execute(
-                            "INSERT INTO regions VALUES (?, ?, ?, NULL)", (slide, str(uuid.uuid4()), feature)
-                        )
+            database.execute("BEGIN IMMEDIATE")  # no other window may write between a region's reading and its removal
+            for region in gone:
+                _remove(database, slide, region)
+            if source is None:
+                traces = {repr(tuple(trace)): trace for trace in map(trace_of, gone)}
+                database.executemany("REPLACE INTO facts VALUES (?, ?, ?)", _rows(slide + _REMOVED, traces))
             new = [(slide, r.id, json.dumps(to_feature(r)), source) for r in after if r not in old]
             database.executemany("REPLACE INTO regions VALUES (?, ?, ?, ?)", new)
             database.executemany("REPLACE INTO facts VALUES (?, ?, ?)", _rows(slide, facts or {}))
+
+    def removed(self, slide: str) -> list[Trace]:
+        """The regions that the user has deleted, and the earlier versions of those that the user has edited."""
+        return [Trace(*trace) for trace in self.facts(slide + _REMOVED).values()]
 
     def facts(self, slide: str = SETTINGS) -> dict[str, Any]:
         return {
@@ -90,6 +95,15 @@ class Workspace:
 
     def note(self, slide: str, **facts: Any) -> None:
         self.change(slide, (), (), facts=facts)
+
+
+def _remove(database: sqlite3.Connection, slide: str, region: Region) -> None:
+    place = (slide, region.id)
+    stored = database.execute("SELECT feature FROM regions WHERE slide = ? AND id = ?", place).fetchall()
+    database.execute("DELETE FROM regions WHERE slide = ? AND id = ?", place)
+    for (feature,) in stored:
+        if not _same(_parsed(feature), region):  # another window has edited it: that version stays too
+            database.execute("INSERT INTO regions VALUES (?, ?, ?, NULL)", (slide, str(uuid.uuid4()), feature))
 
 
 def _rows(slide: str, facts: dict[str, Any]) -> Iterable[tuple[str, str, str]]:
