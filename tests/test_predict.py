@@ -3,20 +3,25 @@ import json
 import os
 import subprocess
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
+import npe2
 import numpy as np
 import pypdf
 import pytest
 from helpers import box, drawn_slide, read_table, save_slide
+from viewer.doubting import DOUBT, find_no_carcinoma
 
 import ovascope as api
 from ovascope.analysis import analysing
-from ovascope.annotations.files import write_annotations
+from ovascope.annotations.files import OUTLINE_ENDINGS, write_annotations
 from ovascope.annotations.regions import Annotations
+from ovascope.comparison import Comparison
 from ovascope.core.progress import Countdown, Progress, finish
 from ovascope.features.order import Watcher
 from ovascope.report.export import write_heatmap
+from ovascope.slides.opening import ENDINGS
 from ovascope.workspace.recall import Remarks
 
 
@@ -119,7 +124,8 @@ def test_provisional_results_are_marked_and_wait_for_their_floor(tmp_path, model
     )
     assert all(p.news.provisional and (p.news.call is not None) == (p.done >= 100) for p in seen)
     assert seen[0].done == 4 and len(seen[0].news.reading.heats[0].values) == len(final.bag)
-    assert seen[-1].news.call == final.call and not final.provisional
+    calls = [p.news.call for p in seen if p.done >= 100]
+    assert len(calls) > 3 and set(calls) == {final.call} == {"HGSC"} and not final.provisional
     api.write_report(seen[-1].news, tmp_path / "r.pdf", tmp_path / "r.json")
     assert all("Provisional" in page for page in pdf_pages(tmp_path / "r.pdf"))
     assert json.loads((tmp_path / "r.json").read_text())["provisional"] is True
@@ -174,6 +180,23 @@ def test_time_left_does_not_count_earlier_work():
     assert [countdown.text(Progress("a", done, 1000)) for done in (900, 920)] == ["", "40 s left"]
 
 
-def test_the_manifest_link_is_the_packages():
-    root = Path(__file__).parents[1]
-    assert (root / "napari.yaml").read_text() == (root / "src/ovascope/napari.yaml").read_text()
+def test_napari_is_offered_every_kind_of_file_that_the_window_takes():
+    (reader,) = npe2.PluginManifest.from_file(Path(api.__file__).with_name("napari.yaml")).contributions.readers
+    for ending in (*ENDINGS, *OUTLINE_ENDINGS):
+        assert any(fnmatch(f"a{ending}", pattern) for pattern in reader.filename_patterns), ending
+
+
+def test_a_doubtful_no_carcinoma_is_marked_in_every_output(ovascope, slide, model, tmp_path, monkeypatch):
+    sure = api.analyse(slide, model)
+    find_no_carcinoma(monkeypatch)
+    run = ovascope("predict", slide, "--model", model, "--out", tmp_path, "--workers", 1)
+    marked = "No carcinoma found, with doubts"
+    assert run.out == f"new\t{marked}\n" and DOUBT in run.err
+    (row,), report = read_table(tmp_path / "predictions.csv"), json.loads((tmp_path / "new.json").read_text())
+    assert (row["headline"], row["doubts"], report["headline"], report["doubts"]) == (marked, DOUBT, marked, [DOUBT])
+    compared = [tmp_path / f"compared.{ending}" for ending in ("pdf", "html", "json")]
+    api.write_report(sure, *compared, comparison=Comparison([sure, api.analyse(slide, model)]))
+    for name in ("new", "compared"):
+        for text in (" ".join(pdf_pages(tmp_path / f"{name}.pdf")), (tmp_path / f"{name}.html").read_text()):
+            assert marked in text and DOUBT in text
+    assert json.loads(compared[2].read_text())["comparison"][1]["doubts"] == [DOUBT]

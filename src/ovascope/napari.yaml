@@ -4,9 +4,9 @@ contributions:
   commands:
     - id: ovascope.panel
       title: Open the Ovascope panel
-      python_name: ovascope.viewer.panel:Panel
+      python_name: ovascope.viewer.app:WindowPanel
     - id: ovascope.read
-      title: Open a whole-slide image
+      title: Open a whole-slide image, or its annotations
       python_name: ovascope.viewer.reader:get_reader
   widgets:
     - command: ovascope.panel
@@ -15,4 +15,5 @@ contributions:
     - command: ovascope.read
       filename_patterns:
         ["*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.svslide", "*.vms", "*.vmu", "*.czi", "*.avs",
-         "*.dcm", "*.tif", "*.tiff", "*.btf", "*.png", "*.jpg", "*.jpeg"]
+         "*.dcm", "*.tif", "*.tiff", "*.btf", "*.png", "*.jpg", "*.jpeg",
+         "*.geojson", "*.json", "*.geojson.gz", "*.json.gz", "*.zip", "*.xml", "*.ndpa"]

@@ -7,15 +7,19 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
-from helpers import DATA, drawn_slide, real_files, save_slide, section
+from helpers import DATA, box, drawn_slide, real_files, save_slide, section
 from PIL import Image
 from qtpy.QtCore import QMimeData, QPointF, Qt, QUrl
 from qtpy.QtGui import QDropEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QComboBox
-from viewer.user import LEFT, NO_KEY, User
+from viewer.user import CTRL, LEFT, NO_KEY, User
 
+from ovascope import write_report
+from ovascope.annotations.files import write_annotations
 from ovascope.features import pipeline
+from ovascope.viewer.drops import take_files
+from ovascope.workspace.recall import Remarks
 
 
 @pytest.fixture
@@ -172,16 +176,19 @@ def test_a_flat_image_gets_a_pyramid_and_asks_for_its_scale_once(user, model, tm
     user.click(controls.set_scale)
     user.choose(model)
     user.analyse()
-    user.click(controls.open, path, settle=False)
+    user.open(path)
     assert user.session.slide.mpp == 0.5 and not controls.mpp.isVisible()
-    user.settle()
     assert user.session.result.call == "HGSC"
 
 
 def test_reading_the_evidence(analysed):
     user, tab, scene = analysed, analysed.panel.map, analysed.scene
+    user.draw("Rectangle", (400, 400), (600, 600), (900, 900))
+    user.click(user.panel.annotate.tools["Move"])
     reading, before = user.session.result.reading, user.session.alignment
     user.pick(tab.stage, "Stage 2")
+    shown = user.panel.annotate.metrics.item(0, 0).text()
+    assert shown == f"{next(row.naar for row in before if row.stage == 2):.2f}"
     top = reading.patches.corners[reading.heats[1].values.argmax()] + 128
     user.click(tab.tops[0])
     assert scene.camera.center[-2:] == pytest.approx(top[::-1] * 0.5)
@@ -191,7 +198,10 @@ def test_reading_the_evidence(analysed):
     assert user.panel.whereabouts.power.text() == "40.0x"
     tab.threshold.setValue(50)
     assert np.isfinite(scene.map_layer.data).sum() == (reading.heats[1].values >= 0.5).sum()
-    assert user.session.alignment == before
+    user.draw("Rectangle", top, top + 20, top + 40, label="Stroma")  # so that Tumor is measured again
+    assert [row for row in user.session.alignment if row.annotation == "Tumor"] == before[::2]
+    assert user.panel.annotate.metrics.horizontalHeaderItem(1).text() == "Tumor"
+    assert user.panel.annotate.metrics.item(0, 1).text() == shown
     QTest.mouseClick(overview := user.panel.whereabouts.map, LEFT, NO_KEY, QPointF(10, overview.height() / 2).toPoint())
     assert scene.camera.center[-2:] == pytest.approx((320, 76), abs=5)
 
@@ -219,11 +229,85 @@ def test_settings_are_remembered_and_naparis_left_alone(analysed, qtbot, monkeyp
     second.leave()
 
 
-def test_closing_the_panel_takes_its_layers_and_keeps_the_annotations(analysed, slide):
-    user = analysed
-    user.draw("Rectangle", (400, 400), (600, 600), (800, 800))
-    user.viewer.window.remove_dock_widget(user.panel)
-    assert list(user.viewer.layers) == []
+def test_closing_the_panel_mid_analysis_loses_nothing(user, model, slide, slow):
+    user.choose(model)
+    user.click(user.panel.worklist.open, slide.parent)
+    user.click(user.panel.controls.next_step, settle=False)
+    user.wait(lambda: user.session.result)
+    user.close_panel()
+    slow.set()
     user.open_panel()
-    user.open(slide)
-    assert [layer.name for layer in user.viewer.layers] == ["new", "Heatmap", "Annotations"]
+    assert user.panel.result.headline.text().startswith("If this is carcinoma: HGSC")
+    assert [layer.name for layer in user.viewer.layers] == ["new", "Heatmap"]
+    assert user.panel.worklist.table.item(0, 1).text().startswith("HGSC")
+
+
+def test_a_reader_that_hangs_leaves_the_window_alive_and_its_slide_open(analysed, tmp_path, monkeypatch):
+    import threading
+
+    from ovascope import OvascopeError
+
+    def hang(path, mpp):
+        give_up.wait(60)
+        raise OvascopeError("The reader hung.")
+
+    user, give_up = analysed, threading.Event()
+    write_annotations([box(0, 0, 500, 500)], outlines := tmp_path / "hung.geojson")
+    monkeypatch.setattr("ovascope.workspace.recall.open_slide", hang)
+    take_files(user.panel, [outlines, tmp_path / "hung.svs"])
+    user.wait(lambda: user.panel.controls.step.text() == "Opening hung.svs")
+    give_up.set()
+    user.settle()
+    assert (user.message, user.session.slide.name, user.session.result.call) == ("The reader hung.", "new", "HGSC")
+    user.session.when_ready(user.settle)
+    assert not user.regions
+
+
+def test_dropped_annotations_go_to_their_own_slide(user, slide, tmp_path):
+    write_annotations([box(0, 0, 500, 500, "Loose")], loose := tmp_path / "loose.geojson")
+    write_annotations([box(0, 0, 300, 300, "Second")], second := tmp_path / "second.geojson")
+    user.drop(loose)
+    assert "Open its slide first" in user.message
+    user.drop(loose, second, slide, on=user.panel)
+    assert [region.label for region in user.regions] == ["Loose", "Second"]
+    other = drawn_slide(tmp_path / "other.svs", "CC", outline=True)
+    user.viewer.open(other.with_suffix(".geojson"), plugin=None)
+    user.settle()
+    assert "named after the slide other" in user.questions[0] and len(user.regions) == 2
+    user.open(other)
+    user.viewer.open(loose, plugin=None)
+    user.settle()
+    assert [region.label for region in user.regions] == ["Tumor", "Loose"]
+
+
+def test_no_key_in_a_field_reaches_a_shortcut(user, slide):
+    drawn_slide(slide.with_name("other.svs"), "CC")
+    user.click(user.panel.worklist.open, slide.parent)
+    user.draw("Rectangle", (400, 400), (600, 600), (800, 800))
+    user.draw("Select", (600, 600))
+    user.click(user.panel.controls.scale)
+    reached, zoom, panel = [], user.scene.camera.zoom, user.panel
+    user.viewer.window._qt_viewer.canvas.events.key_press.connect(reached.append)
+    keys = [Qt.Key.Key_H, Qt.Key.Key_F6, Qt.Key.Key_PageDown, Qt.Key.Key_Escape, Qt.Key.Key_Delete, Qt.Key.Key_Up]
+    presses = [(key, NO_KEY) for key in keys] + [(key, CTRL) for key in (Qt.Key.Key_T, Qt.Key.Key_Z, Qt.Key.Key_U)]
+    for field in (panel.result.diagnosis, panel.result.comment, panel.controls.mpp, panel.models.form.title.native):
+        user.click(field)
+        for key, modifiers in presses:
+            QTest.keyClick(field, key, modifiers)
+            assert (user.scene.map_visible, user.scene.camera.zoom, user.scene.camera.synced) == (True, zoom, True)
+        user.settle()
+        assert (reached, user.session.slide.name, len(user.regions)) == ([], "new", 1)
+    user.press(Qt.Key.Key_Delete)
+    assert reached and not user.regions
+
+
+@pytest.mark.parametrize("typed, there", [("r", "r.pdf"), ("r.pdf", "r.html")])
+def test_files_that_the_save_dialog_did_not_ask_about_are_asked_about(analysed, tmp_path, typed, there):
+    user, kept = analysed, tmp_path / there
+    write_report(user.session.result, kept, remarks=Remarks("Earlier"))
+    before = kept.read_bytes()
+    user.click(user.panel.controls.next_step, tmp_path / typed)
+    assert there in user.questions[0] and kept.read_bytes() == before
+    user.agrees = True
+    user.click(user.panel.controls.next_step, tmp_path / typed)
+    assert kept.read_bytes() != before

@@ -3,26 +3,27 @@
 import gc
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
-from helpers import CLASSES, drawn_slide, feature_cohort, grid, read_table, section, trident_file
+from helpers import CLASSES, drawn_slide, feature_cohort, grid, read_table, section, trident_file, write_table
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from viewer.user import LEFT, NO_KEY
+from qtpy.QtWidgets import QInputDialog
+from scipy.stats import rankdata
+from viewer.doubting import DOUBT, find_no_carcinoma
 
-
-def tick(user, *titles):
-    entries = user.panel.compare.entries
-    for title in titles:
-        entries.findItems(title, Qt.MatchFlag.MatchExactly)[0].setCheckState(Qt.CheckState.Checked)
+from ovascope import load_model
+from ovascope.features.extractors import get_extractor
+from ovascope.viewer import models_tab
 
 
 def test_models_side_by_side(analysed, trained, model, tmp_path):
     user, tab = analysed, analysed.panel.compare
     user.choose(trained("abmil"))
-    tick(user, "max", "abmil")
+    user.tick("max", "abmil")
     user.click(tab.start)
     first, second, difference = (layer.data for layer in tab.grid.maps)
     assert np.allclose(difference, first - second, equal_nan=True, atol=1e-6)
@@ -33,9 +34,12 @@ def test_models_side_by_side(analysed, trained, model, tmp_path):
     assert float(tab.table.item(1, 0).text()) > 1
     user.click(user.panel.controls.next_step, tmp_path / "r.pdf")
     compared = json.loads((tmp_path / "r.json").read_text())["comparison"]
-    assert {entry["model"] for entry in compared} == {"max", "abmil"} and compared[0]["map_agreement"][
-        0
-    ] == pytest.approx(1)
+    assert {entry["model"] for entry in compared} == {"max", "abmil"}
+    ranks = [rankdata(heat[np.isfinite(heat)]) for heat in (first, second)]
+    rho = np.corrcoef(ranks)[0, 1]
+    assert rho < 0.999 and [compared[0]["map_agreement"][1], compared[1]["map_agreement"][0]] == pytest.approx(
+        [rho] * 2
+    )
     assert "Models compared" in (tmp_path / "r.html").read_text()
     user.click(tab.back)
     assert [layer.name for layer in user.viewer.layers] == ["new", "Heatmap", "Annotations"]
@@ -46,7 +50,7 @@ def test_extractors_without_a_model(user, slide):
     tab, tumour = user.panel.compare, section(seed=100)[1]
     user.open(slide)
     user.pick(tab.kind, "Extractors")
-    tick(user, "tiny", "resnet18")
+    user.tick("tiny", "resnet18")
     user.click(tab.start)
     assert [layer.rgb for layer in tab.grid.maps] == [True, True]
     user.click(tab.like_click)
@@ -63,7 +67,7 @@ def states(user):
     return [table.item(row, 1).text().rstrip("?") for row in range(table.rowCount())]
 
 
-def test_worklist(user, model, tmp_path):
+def test_worklist(user, model, trained, tmp_path):
     for name, label in (("a", "HGSC"), ("c", "CC"), ("d", "MC")):
         drawn_slide(tmp_path / "in" / f"{name}.svs", label)
     (tmp_path / "in/b.svs").write_text("broken")
@@ -77,18 +81,110 @@ def test_worklist(user, model, tmp_path):
     user.press(Qt.Key.Key_PageDown)
     assert (user.session.slide.name, user.session.result.call) == ("c", "CC")
     QTest.keyClicks(user.panel.result.diagnosis, "mine")
-    QTest.mouseClick(tab.table.viewport(), LEFT, NO_KEY, tab.table.visualItemRect(tab.table.item(3, 0)).center())
-    user.settle()
+    user.click_cell(3, 0)
     assert (user.session.result.call, user.panel.result.diagnosis.text()) == ("MC", "")
     user.click(tab.export, tmp_path / "out")
     assert [row["call"] for row in read_table(tmp_path / "out/predictions.csv")] == ["HGSC", "", "CC", "MC"]
     assert json.loads((tmp_path / "out/c.json").read_text())["diagnosis"] == "mine"
+    written = {file: file.read_bytes() for file in (tmp_path / "out").iterdir()}
+    user.choose(trained("abmil"))
+    user.click(tab.export, tmp_path / "out")
+    assert len(user.questions) == 1 and all(file.read_bytes() == content for file, content in written.items())
+    user.agrees = True
+    user.click(tab.export, tmp_path / "out")
+    assert read_table(tmp_path / "out/predictions.csv")[0]["model"] == "abmil"
+
+
+def test_labels_and_patients_are_typed_down_their_columns_for_the_slide_on_screen(user, tmp_path):
+    for seed, name in enumerate("acd"):
+        drawn_slide(tmp_path / "in" / f"{name}.svs", seed=seed)
+    (tmp_path / "in/b.svs").write_text("broken")
+    tab = user.panel.worklist
+    user.click(tab.open, tmp_path / "in")
+    user.click_cell(3, 2)
+    assert user.session.slide.name == "d"
+    user.click_cell(1, 2)
+    assert user.session.slide is None and not user.viewer.layers and "b.svs is not a slide" in user.message
+    user.click_cell(0, 2)
+    user.type("hgsc\n")
+    assert user.session.slide.name == "c"
+    user.type("High grade\nmc\nx\n")
+    user.click_cell(0, 3)
+    user.type("h1\nh2\n")
+    user.click(tab.open, tmp_path / "in")
+    assert tab.typed(2) == {"a.svs": "hgsc", "c.svs": "High grade", "d.svs": "mc"}
+    assert tab.typed(3) == {"a.svs": "h1", "c.svs": "h2"} and user.scene.map_visible
+
+
+def test_a_doubtful_no_carcinoma_is_marked_all_over_the_window(user, slide, model, trained, monkeypatch):
+    other = trained("abmil")
+    find_no_carcinoma(monkeypatch)
+    user.choose(other)
+    user.choose(model)
+    user.click(user.panel.worklist.open, slide.parent)
+    user.analyse()
+    assert user.panel.result.headline.text() == "No carcinoma found, with doubts"
+    assert DOUBT in user.panel.result.notes.text()
+    state = user.panel.worklist.table.item(0, 1)
+    assert state.text() == "No carcinoma found?" and DOUBT in state.toolTip()
+    user.tick("max", "abmil")
+    user.click((tab := user.panel.compare).start)
+    assert tab.table.item(0, 1).text() == "No carcinoma found?" and f"B: {DOUBT}" in tab.doubts.text()
+
+
+def test_compare_tells_size_and_licence_before_a_download(user, monkeypatch):
+    monkeypatch.setattr("ovascope.features.weights.local_weights", lambda extractor, *_: extractor.name == "tiny")
+    tab, absent = user.panel.compare, get_extractor("phikon-v2")
+    user.pick(tab.kind, "Extractors")
+    user.tick("tiny")
+    assert (tab.start.text(), tab.downloads.text()) == ("Compare", "")
+    user.tick(absent.name)
+    assert tab.start.text() == "Download and compare"
+    assert absent.size in tab.downloads.text() and absent.licence in tab.downloads.text()
+
+
+@pytest.fixture
+def trained_on(monkeypatch, model):
+    """The patients of each training, which ends at once with a ready model and a note."""
+    patients = []
+
+    def train(labels, *_):
+        yield from ()
+        patients.append([row.patient for row in labels.rows])
+        return load_model(model), SimpleNamespace(left_out=[], roster=SimpleNamespace(notes=["A note."]))
+
+    monkeypatch.setattr("ovascope.study.single.train_model", train)
+    return patients
+
+
+def test_training_asks_about_missing_patients_and_keeps_the_chosen_model(user, trained, trained_on, tmp_path):
+    for seed, name in enumerate(["TCGA-AA-0001-01Z", "a", "b"]):
+        drawn_slide(tmp_path / "in" / f"{name}.svs", seed=seed)
+    user.choose(trained("abmil"))
+    user.click(user.panel.worklist.open, tmp_path / "in")
+    user.click_cell(0, 2)
+    user.type("hgsc\ncc\ncc\n")
+    user.click(user.panel.models.train)
+    assert "2 of the 3 labelled slides have no patient" in user.questions[0] and not trained_on
+    user.click_cell(1, 3)
+    user.type("p1\np1\n")
+    user.click(user.panel.models.train)
+    assert len(user.questions) == 1 and trained_on == [["TCGA-AA-0001", "p1", "p1"]]
+    assert user.session.model.name == "abmil" and "A note." in user.panel.models.notes.text()
+
+
+@pytest.mark.parametrize("answer, patients", [(0, 6), (-1, 1)])
+def test_training_asks_which_column_is_the_patient(user, trained_on, tmp_path, monkeypatch, answer, patients):
+    rows = [(f"s{number}", CLASSES[number // 4], f"x{number // 2}") for number in range(12)]
+    table = write_table(tmp_path / "t.csv", rows, ("slide_id", "label", "code"))
+    monkeypatch.setattr(QInputDialog, "getItem", lambda _, title, question, choices, *rest: (choices[answer], True))
+    user.panel.models.form.source.value = "A table…"
+    user.click(user.panel.models.train, table, tmp_path)
+    assert len(set(trained_on[0])) == patients and (None in trained_on[0]) == (answer == -1)
 
 
 def test_training_from_worklist_labels_then_sharing_the_model(user, cohort, tmp_path, monkeypatch):
     from functools import partial
-
-    from ovascope.viewer import models_tab
 
     monkeypatch.setattr(models_tab, "load_recipe", partial(models_tab.load_recipe, epochs=12, learning_rate=3e-3))
     tab, table = user.panel.models, user.panel.worklist.table
@@ -97,7 +193,7 @@ def test_training_from_worklist_labels_then_sharing_the_model(user, cohort, tmp_
     user.click(user.panel.worklist.open, cohort)
     for row, case in enumerate(read_table(cohort / "labels.csv")):
         table.item(row, 2).setText(case["label"].lower())
-    tab.form.extractor.value = "tiny"
+    tab.form.extractor.value, user.agrees = "tiny", True
     user.click(tab.train)
     assert user.session.model.name == "my-model" and "95% interval" in tab.card.text()
     assert sum(int(tab.confusion.item(r, c).text()) for r in range(3) for c in range(3)) == 18

@@ -2,13 +2,13 @@
 
 import napari
 import numpy as np
-from qtpy.QtCore import QEvent, QPointF, Qt, QThreadPool
-from qtpy.QtGui import QMouseEvent
+from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QThreadPool, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QFileDialog
+from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QPushButton
 
 LEFT, NO_BUTTON, NO_KEY = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier
-CTRL = Qt.KeyboardModifier.ControlModifier
+CTRL, ALT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.AltModifier
 
 
 class User:
@@ -17,8 +17,17 @@ class User:
         self.viewer = napari.Viewer()
         self.window, self.canvas = self.viewer.window._qt_window, self.viewer.window._qt_viewer.canvas.native
         self.window.setGeometry(0, 0, 1366, 740)
+        self.questions, self.agrees = [], False
+        patch(QMessageBox, "question", self._reply)
         if open_panel:
             self.open_panel()
+
+    def _reply(self, _parent, _title, question, *_):
+        self.questions.append(question)
+        return QMessageBox.StandardButton.Yes if self.agrees else QMessageBox.StandardButton.No
+
+    def close_panel(self):
+        self.panel.parent().findChild(QPushButton, "QTitleBarCloseButton").click()
 
     def open_panel(self):
         menu = self.viewer.window.plugins_menu
@@ -88,6 +97,33 @@ class User:
         self.wait(self.window.isActiveWindow)
         QTest.keyClick(self.canvas, key, modifiers)
         self.settle()
+
+    def type(self, text):
+        """Into whatever has the keyboard. A line ends with Enter."""
+        for letter in text:
+            QTest.keyClick(QApplication.focusWidget(), Qt.Key.Key_Return if letter == "\n" else letter)
+            if letter == "\n":
+                self.settle()
+
+    def click_cell(self, row, column):
+        table = self.panel.worklist.table
+        self.panel.tabs.setCurrentIndex(4)
+        self.window.activateWindow()
+        self.wait(self.window.isActiveWindow)
+        QTest.mouseClick(table.viewport(), LEFT, NO_KEY, table.visualItemRect(table.item(row, column)).center())
+        self.settle()
+
+    def drop(self, *paths, on=None):
+        files, copy = QMimeData(), Qt.DropAction.CopyAction
+        files.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        QApplication.sendEvent(on or self.canvas, QDragEnterEvent(QPoint(50, 50), copy, files, LEFT, NO_KEY))
+        QApplication.sendEvent(on or self.canvas, QDropEvent(QPointF(50, 50), copy, files, LEFT, NO_KEY))
+        self.settle()
+
+    def tick(self, *titles):
+        for title in titles:
+            (item,) = self.panel.compare.entries.findItems(title, Qt.MatchFlag.MatchExactly)
+            item.setCheckState(Qt.CheckState.Checked)
 
     def open(self, path):
         self.click(self.panel.controls.open, path)

@@ -1,19 +1,35 @@
 """Each slide's last call by each model, which the worklist shows."""
 
+from typing import Any, NamedTuple
+
 from ovascope.analysis import Result
 from ovascope.models.model import Model
-from ovascope.report.wording import headline, warnings
+from ovascope.report.wording import headline, is_doubtful, short_headline, warnings
 from ovascope.workspace.store import Workspace
 
 
-def call_key(model: Model) -> str:
-    return f"call by {model.digest}"
+class StoredCall(NamedTuple):
+    short: str
+    full: str
+    doubtful: bool
+
+
+def _key(model: Model, facts: dict[str, Any]) -> str:
+    """A call holds only for the scale that it was made at."""
+    return f"call by {model.digest}, scale {facts.get('mpp')}"
+
+
+def stored_call(facts: dict[str, Any], model: Model) -> StoredCall | None:
+    """`facts` are the slide's, from the workspace."""
+    found = facts.get(_key(model, facts))
+    return StoredCall(*found) if found else None
 
 
 def record_call(workspace: Workspace, result: Result) -> None:
-    """In a word or two, and in full."""
-    marks = "?" * bool(result.doubts) + " (synthetic)" * result.model.synthetic
-    short = result.call + marks if result.call else headline(result)
-    key, words = call_key(result.model), [short, "\n".join([headline(result), *warnings(result)])]
-    if workspace.facts(result.slide.fingerprint).get(key) != words:
-        workspace.note(result.slide.fingerprint, **{key: words})
+    short = short_headline(result)
+    if result.call and result.model.synthetic:
+        short += " (synthetic)"
+    call = StoredCall(short, "\n".join([headline(result), *warnings(result)]), is_doubtful(result))
+    facts = workspace.facts(result.slide.fingerprint)
+    if stored_call(facts, result.model) != call:
+        workspace.note(result.slide.fingerprint, **{_key(result.model, facts): call})

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ovascope.cli import options
-from ovascope.cli.console import run
+from ovascope.cli.console import run, tell
 from ovascope.core.errors import OvascopeError
 
 
@@ -41,7 +41,7 @@ def demo(
     from ovascope.annotations.files import read_annotations
     from ovascope.models.files import load_model
     from ovascope.report.export import report_files, write_report
-    from ovascope.report.wording import headline
+    from ovascope.report.wording import headline, warnings
     from ovascope.slides.opening import open_slide
 
     with open_slide(path) as slide:
@@ -49,6 +49,7 @@ def demo(
         result = run(analysing(slide, load_model(model), read_annotations(path.with_suffix(".geojson")), device))
         write_report(result, *files)
     print(headline(result), *files, sep="\n")
+    tell(warnings(result))
 
 
 def _launch(

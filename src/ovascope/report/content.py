@@ -11,7 +11,7 @@ from ovascope.report.blocks import Bars, Block, PageBreak, Picture, Pictures, Ta
 from ovascope.report.figures import Canvas, hottest, jpeg, patch_pictures
 from ovascope.workspace.recall import Remarks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TOP_PATCHES = 6
 _MAPS = (
     "A map shows where the model looks, not what speaks for a class. "
@@ -57,6 +57,8 @@ def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> 
                 "model": other.model.title,
                 "call": other.call,
                 "reason": other.reason,
+                "doubts": list(other.doubts),
+                "headline": wording.headline(other),
                 "alignment": [row.to_json() for row in other.alignment],
                 "map_agreement": comparison.agreement[number],
             }
@@ -154,8 +156,9 @@ def _compared(comparison: Comparison, canvas: Canvas) -> list[Block]:
     return [
         Text("Models compared", "heading"),
         table,
+        *(Text(line, "note") for line in wording.comparison_warnings(comparison)),
         Text(wording.AGREEMENT, "small"),
-        *[Pictures(maps, 2)] * bool(maps),
+        *([Pictures(maps, 2)] if maps else []),
     ]
 
 

@@ -30,7 +30,7 @@ def write_report(
         raise OvascopeError(f"{wrong[0]}: a report's name must end in .pdf, .html or .json.")
     protect(files, _is_report)
     parts = (result, remarks or Remarks(), comparison)
-    banner = f"{RESEARCH_ONLY}{' Provisional: the analysis had not finished.' * result.provisional}"
+    banner = f"{RESEARCH_ONLY} Provisional: the analysis had not finished." if result.provisional else RESEARCH_ONLY
     blocks = as_blocks(*parts) if any(file.suffix.lower() != ".json" for file in files) else []
     for file in files:
         if file.suffix.lower() == ".json":
@@ -40,9 +40,13 @@ def write_report(
             write_bytes(file, render(result.slide.name, banner, blocks))
 
 
+def report_paths(folder: Path, name: str) -> list[Path]:
+    return [folder / f"{name}{ending}" for ending in ENDINGS]
+
+
 def report_files(folder: Path, slide: Slide, name: str | None = None) -> Sequence[Path]:
     """Where a slide's three reports go, provided that this replaces nothing but its own earlier ones."""
-    files = [folder / f"{name or slide.name}{ending}" for ending in ENDINGS]
+    files = report_paths(folder, name or slide.name)
     protect(files, _is_report)
     if files[0].exists():
         earlier = json.loads(files[0].read_bytes())

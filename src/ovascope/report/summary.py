@@ -17,6 +17,7 @@ _COLUMNS = ("slide", "call", "reason", "headline", "model", "notes", "notice")
 def summary_row(result: Result) -> dict[str, Any]:
     words = (headline(result), result.model.title, " ".join([*result.doubts, *result.notes]), RESEARCH_ONLY)
     row: dict[str, Any] = dict(zip(_COLUMNS, (result.slide.name, result.call, result.reason, *words), strict=True))
+    row["doubts"] = " ".join(result.doubts)
     row |= {f"p_{name}": share for name, share in result.probabilities.items() if result.call}
     for entry in result.quick_alignment:
         if entry.annotation == ALL:
@@ -34,6 +35,10 @@ def summary_file(folder: Path) -> Path:
     return path
 
 
+def _is_ours(column: str) -> bool:
+    return column in (*_COLUMNS, "doubts") or column.startswith(("p_", "naar_"))
+
+
 def write_summary(folder: Path, rows: Sequence[dict[str, Any]]) -> None:
     """Earlier runs' rows stay, as their reports do, and so does any column that the user has added."""
     path = summary_file(folder)
@@ -43,6 +48,6 @@ def write_summary(folder: Path, rows: Sequence[dict[str, Any]]) -> None:
         old = merged.get(row["slide"].removeprefix("'"), {})
         if not row["headline"] and old.get("headline"):  # a failure leaves the earlier report, so its row stays too
             continue
-        theirs = {k: v for k, v in old.items() if k and k not in _COLUMNS and not k.startswith(("p_", "naar_"))}
+        theirs = {k: v for k, v in old.items() if k and not _is_ours(k)}
         merged[row["slide"].removeprefix("'")] = row | theirs
     write_csv(path, list(merged.values()))

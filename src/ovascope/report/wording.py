@@ -19,17 +19,46 @@ FULL_NAMES = {
 
 
 def headline(result: Result) -> str:
-    lead = "Provisional. " * result.provisional
+    lead = "Provisional. " if result.provisional else ""
+    doubt = ", with doubts" if is_doubtful(result) else ""
     if result.call is None:
-        return lead + (str(result.reason).capitalize() if result.reading.decision.tumour_free else "No call")
+        return lead + _without_call(result) + doubt
     name = f"{result.call} ({FULL_NAMES[result.call]})" if result.call in FULL_NAMES else result.call
-    return f"{lead}{result.model.preface}: {name}{', with doubts' * bool(result.doubts)}"
+    return f"{lead}{result.model.preface}: {name}{doubt}"
+
+
+def short_headline(result: Result) -> str:
+    """For a cell of a list."""
+    doubt = "?" if is_doubtful(result) else ""
+    return (result.call or _without_call(result)) + doubt
+
+
+def is_doubtful(result: Result) -> bool:
+    """That there is no carcinoma is a finding, and can be doubted like a subtype."""
+    return bool(result.doubts) and (result.call is not None or result.reading.decision.tumour_free)
+
+
+def _without_call(result: Result) -> str:
+    return str(result.reason).capitalize() if result.reading.decision.tumour_free else "No call"
 
 
 def warnings(result: Result) -> list[str]:
     """All that belongs right under the headline."""
-    reason = [] if result.reading.decision.tumour_free else [result.reason]
-    return [words for words in (*reason, *result.doubts, *result.notes) if words]
+    return [*_reservations(result), *result.notes]
+
+
+def _reservations(result: Result) -> list[str]:
+    withheld = result.reason and not result.reading.decision.tumour_free
+    return [str(result.reason), *result.doubts] if withheld else list(result.doubts)
+
+
+def comparison_warnings(comparison: Comparison) -> list[str]:
+    """Why each model's call is doubted or withheld."""
+    lines = []
+    for letter, result in zip("ABCD", comparison.results, strict=False):
+        if reasons := _reservations(result):
+            lines.append(f"{letter}: {' '.join(reasons)}")
+    return lines
 
 
 def percent(share: float) -> str:
@@ -38,7 +67,7 @@ def percent(share: float) -> str:
 
 
 def stage_sentence(stage: Stage) -> str:
-    votes = f" {stage.agreeing} of {stage.folds} folds agree." * (stage.folds > 1)
+    votes = f" {stage.agreeing} of {stage.folds} folds agree." if stage.folds > 1 else ""
     if stage.threshold is None:
         return f"{stage.outcome} {'has the most tumour tissue' if stage.shares else 'is likeliest'}.{votes}"
     side = "at or above" if stage.outcome == stage.target else "below"
@@ -48,7 +77,7 @@ def stage_sentence(stage: Stage) -> str:
 
 def stage_title(result: Result, stage: Stage) -> str:
     unused = stage.number == 2 and result.call not in stage.probabilities
-    return stage.title + " (not used for this call)" * unused
+    return f"{stage.title} (not used for this call)" if unused else stage.title
 
 
 def map_rows(rows: Sequence[Alignment], heat: Heat | None) -> list[Alignment]:

@@ -1,5 +1,6 @@
 """Drawing tools, classes, and the live numbers."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from ovascope.core.errors import OvascopeError
 from ovascope.report.wording import alignment_sentence, leading, map_rows, number
 from ovascope.viewer.outlines import Outlines
 from ovascope.viewer.widgets import Grid, Part, Words, choice, patterns, row, swatch, tooltip
+from ovascope.workspace.recall import note_export
 
 _TOOLS = {
     "Move": ("pan_zoom", "Move round the slide. While drawing, hold the space bar instead."),
@@ -91,9 +93,8 @@ class AnnotateTab(Part):
             for label, by_model in sorted({(region.label, region.model_made) for region in regions}):
                 group = [region for region in regions if (region.label, region.model_made) == (label, by_model)]
                 size = f", {area_mm2(group, mpp):.3g} mm²" if mpp else ""
-                lines.append(
-                    f"{_CLASS_WORDS.get(label, label)}{' (model-made)' * by_model}: {len(group)} region(s){size}"
-                )
+                maker = " (model-made)" if by_model else ""
+                lines.append(f"{_CLASS_WORDS.get(label, label)}{maker}: {len(group)} region(s){size}")
             return "\n".join(lines)
 
         self._measuring.call("Measuring", areas, self.areas.tell)
@@ -110,7 +111,7 @@ class AnnotateTab(Part):
         waiting = (
             "Draw an outline to measure the heatmap against it." if result else "NAAR and AMR follow the analysis."
         )
-        lead = "Provisional. " * bool(result and result.provisional)
+        lead = "Provisional. " if result and result.provisional else ""
         self.sentence.tell(lead + alignment_sentence(leading(rows)) if rows else waiting)
         self.metrics.fill(
             [
@@ -158,7 +159,7 @@ class AnnotateTab(Part):
         self.session.require_notebook()
         kinds = patterns("Annotations", files.OUTLINE_ENDINGS + files.MASK_ENDINGS)
         if path := self.ask_file("Load annotations", kinds, "annotation_folder"):
-            self.session.load_annotations(path)
+            self.session.when_ready(partial(self.session.load_annotations, path))
 
     def _save(self) -> None:
         slide, notebook = self.session.require_slide(), self.session.require_notebook()
@@ -166,3 +167,5 @@ class AnnotateTab(Part):
             files.write_annotations(notebook.annotations, path, slide)
             notebook.exported = notebook.annotations
             self.session.say(f"Saved {path}.")
+            with suppress(OvascopeError):  # the user may be saving to a file because the workspace cannot be written
+                note_export(slide, self.session.workspace, notebook.annotations.regions, path)

@@ -3,16 +3,44 @@
 from pathlib import Path
 
 import napari
-from qtpy.QtWidgets import QApplication, QDialog, QDockWidget
+from qtpy.QtWidgets import QApplication, QDialog, QDockWidget, QWidget
 
 from ovascope.models.model import Model
 from ovascope.slides.slide import Slide
+from ovascope.viewer.drops import DropTarget
 from ovascope.viewer.panel import Panel
+
+_MENU_DOCK = "Ovascope (Ovascope)"  # the Plugins menu's name for the dock, by which it shows and hides it
+_panels: dict[napari.Viewer, Panel] = {}
+
+
+class WindowPanel(QWidget):
+    """What napari calls for a new panel. A window has only one, which keeps its work while its dock is closed."""
+
+    def __new__(cls, napari_viewer: napari.Viewer) -> Panel:  # type: ignore[misc]
+        # napari hands plugins a proxy, through which a layer is never identical to itself.
+        viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        panel = _panels.get(viewer) or _new_panel(viewer)
+        if panel.parent():  # napari names the dock by the way it is asked, and is about to make another
+            viewer.window.remove_dock_widget(panel)
+        return panel
+
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        """Never run. napari reads this signature to learn that it must pass the viewer."""
+
+
+def _new_panel(viewer: napari.Viewer) -> Panel:
+    panel = _panels[viewer] = Panel(viewer)
+    window = viewer.window._qt_window
+    DropTarget(window, lambda: panel_of(viewer))
+    window.destroyed.connect(lambda: _panels.pop(viewer).session.end())
+    return panel
 
 
 def panel_of(viewer: napari.Viewer) -> Panel:
     """The window's panel, which is opened if it is not yet."""
-    dock, panel = viewer.window.add_plugin_dock_widget("ovascope", "Ovascope")
+    panel = _panels.get(viewer) or _new_panel(viewer)
+    dock = panel.parent() or viewer.window.add_dock_widget(panel, name=_MENU_DOCK)
     dock.show()
     return panel
 

@@ -17,12 +17,13 @@ from ovascope.core.errors import OvascopeError
 from ovascope.features.bag import Bag
 from ovascope.features.extractors import extractor_names, get_extractor
 from ovascope.features.similarity import likeness, main_components
+from ovascope.features.weights import download_notice
 from ovascope.models.files import load_model
-from ovascope.report.wording import AGREEMENT, comparison_table
+from ovascope.report.wording import AGREEMENT, comparison_table, comparison_warnings, short_headline
 from ovascope.viewer.layers import world_per_pixel
 from ovascope.viewer.outlines import Outlines
 from ovascope.viewer.side_by_side import Cell, SideBySide
-from ovascope.viewer.widgets import Grid, Part, Words, choice, row, tooltip
+from ovascope.viewer.widgets import NOTE_STYLE, Grid, Part, Words, choice, row, tooltip
 
 _LETTERS = "ABCD"
 
@@ -43,6 +44,8 @@ class CompareTab(Part):
             "QListWidget::item { min-height: 20px; margin: 0; padding: 0 }"
             "QListWidget::indicator:unchecked { border: 1px solid #8a93a3; width: 11px; height: 11px }"
         )
+        self.entries.itemChanged.connect(session.guard(self._show_downloads))
+        self.downloads = Words(style=NOTE_STYLE)
         self.start = self.button("Compare", "Show them side by side, with linked pan and zoom.", self._start)
         self.back = self.button("Back to one view", "End the comparison.", lambda: session.compare(None))
         self.pair = choice("Orange is where the first map is hotter, and purple where the second is.")
@@ -56,15 +59,21 @@ class CompareTab(Part):
         self.like_drawn = self.button(
             "Like outlines", "Find tissue like the selected outlines, or like all.", self._like_drawn
         )
-        self.table, self.legend = Grid(), Words()
+        self.table, self.doubts, self.legend = Grid(), Words(style=NOTE_STYLE), Words()
         searches = row(self.components, self.like_click, self.like_drawn)
-        self.stack(self.kind, self.entries, row(self.start, self.back), self.pair, searches, self.table, self.legend)
+        choices = (self.kind, self.entries, self.downloads, row(self.start, self.back))
+        self.stack(*choices, self.pair, searches, self.table, self.doubts, self.legend)
         for signal in (session.library_changed, session.model_changed):
             signal.connect(session.guard(self._list))
         session.comparison_changed.connect(session.guard(self._show))
         session.comparison_ended.connect(session.guard(self._end))
+        session.work.changed.connect(session.guard(self._after_work))
         self._list()
         self._show()
+
+    def _after_work(self) -> None:
+        if not self.session.work.busy:
+            self._show_downloads()
 
     def _list(self) -> None:
         ticked = self._ticked()
@@ -73,9 +82,20 @@ class CompareTab(Part):
         for title, value in (
             {name: name for name in extractor_names()} if self.kind.currentIndex() else models
         ).items():
-            item = QListWidgetItem(title, self.entries)
+            item = QListWidgetItem(title)
             item.setData(Qt.ItemDataRole.UserRole, value)
             item.setCheckState(Qt.CheckState.Checked if value in ticked else Qt.CheckState.Unchecked)
+            self.entries.addItem(item)
+        self._show_downloads()
+
+    def _show_downloads(self) -> None:
+        """The size and the licence of whatever comparing the ticked ones would fetch."""
+        if self.kind.currentIndex():
+            notices = [download_notice(get_extractor(name)) for name in self._ticked()]
+        else:
+            notices = [load_model(folder).missing() for folder in self._ticked()]
+        self.downloads.tell("\n".join(dict.fromkeys(filter(None, notices))))
+        self.start.setText("Download and compare" if any(notices) else "Compare")
 
     def _ticked(self) -> list[str]:
         items = (self.entries.item(number) for number in range(self.entries.count()))
@@ -113,11 +133,13 @@ class CompareTab(Part):
         if comparison is None:
             self.table.fill([])
             self.legend.tell("")
+            self.doubts.tell("")
             return
         table = comparison_table(comparison)
         calls = [f"{name} ({extractor}). {call}" for name, extractor, call in list(zip(*table[:3], strict=True))[1:]]
-        short = ["Call", *((result.call or "none") + "?" * bool(result.doubts) for result in comparison.results)]
+        short = ["Call", *map(short_headline, comparison.results)]
         self.table.fill([["", *_LETTERS[: len(comparison.results)]], short, *table[3:]])
+        self.doubts.tell("\n".join(comparison_warnings(comparison)))
         self.legend.tell("\n".join([*calls, AGREEMENT]))
         pairs = list(combinations(range(len(comparison.results)), 2))
         if not self.pair.count():
@@ -168,7 +190,7 @@ class CompareTab(Part):
 
     def _clicked(self, viewer: Any, event: Any) -> None:
         self._stop_waiting()
-        y, x = np.array(event.position) / world_per_pixel(self.session.require_slide())
+        y, x = np.array(event.position[-2:]) / world_per_pixel(self.session.require_slide())
         self.session.guard(lambda: self._like([make_region(shapely.box(x, y, x + 1, y + 1), None)]))()
 
 

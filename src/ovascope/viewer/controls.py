@@ -4,13 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar, QWidget
 
 from ovascope.core.errors import OvascopeError, ScaleError, WeightsError
 from ovascope.core.progress import Countdown
 from ovascope.features import imported
 from ovascope.models.files import known_models, load_model
-from ovascope.report.export import report_files, write_report
+from ovascope.report.export import ENDINGS, report_files, write_report
 from ovascope.slides import opening
 from ovascope.viewer.session import Session
 from ovascope.viewer.tasks import Runner
@@ -18,6 +19,7 @@ from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, Part, Words, choice
 from ovascope.workspace.recall import recall_remarks
 
 _LONGEST_MESSAGE = 400
+_QUICK_OPENING_MS = 300  # showing progress would itself slow the opening, and make the panel jump
 _BROWSE = "Another folder…"
 
 
@@ -26,6 +28,9 @@ class Controls(Part):
         super().__init__(session)
         self._countdown = Countdown()
         self._missing: str | None = None
+        self._just_opening = QTimer(self, singleShot=True, interval=_QUICK_OPENING_MS)
+        self._just_opening.timeout.connect(self._show_state)
+        session.opening.started.connect(self._just_opening.start)
         self.slide_name = Words("No slide is open", "font-weight: bold")
         self.open = self.button("Open…", "Open a whole-slide image.", self.open_slide)
         self.scale = self.button("Scale…", "See or correct the slide's micrometres per pixel.", self._toggle_scale)
@@ -76,7 +81,7 @@ class Controls(Part):
         result, comparison, annotations = session.result, session.comparison, session.require_notebook().annotations
         if result is None:
             raise OvascopeError("Analyse the slide first.")
-        if not (path := self.ask_new_file("Save the report", f"{slide.name}-report.pdf", "report_folder")):
+        if not (path := self.ask_new_file("Save the report", f"{slide.name}-report.pdf", "report_folder", ENDINGS)):
             return
         if session.exporting.busy:
             raise OvascopeError("The last export is still being written. Try again in a moment.")
@@ -104,15 +109,19 @@ class Controls(Part):
             return name, "Save the report as PDF, HTML and JSON.", self.export_report
         if session.model.features.imported:
             return "Choose the feature file…", "This model takes another tool's features.", partial(pick_features, self)
-        name = "Finish the analysis" if session.result else "Download and analyse" if self._missing else "Analyse"
+        name = "Download and analyse" if self._missing else "Analyse"
+        if session.result:
+            name = "Finish the analysis"
         return name, "Find the tissue, read it patch by patch, and apply the model.", session.analyse
 
     def _take_next_step(self) -> None:
-        self._plan()[2]()
+        if not self.session.opening.busy:  # the step would be taken on the slide that is about to go
+            self._plan()[2]()
 
     def _running(self) -> Runner | None:
         session = self.session
-        return next((r for r in (session.exporting, session.opening, session.work, session.batch) if r.busy), None)
+        opening = [] if self._just_opening.isActive() else [session.opening]
+        return next((r for r in (session.exporting, *opening, session.work, session.batch) if r.busy), None)
 
     def _cancel(self) -> None:
         if runner := self._running():
@@ -123,7 +132,7 @@ class Controls(Part):
         name, tip, _ = self._plan()
         self.next_step.setText(name)
         self.next_step.setToolTip(tooltip(tip))
-        self.next_step.setEnabled(not session.opening.busy and not (session.work.busy and session.result is None))
+        self.next_step.setEnabled(runner is not session.opening and not (session.work.busy and session.result is None))
         self.bar.setVisible(runner is not None)
         self.cancel.setVisible(runner is not None and runner is not session.exporting)
         if runner is None or (progress := runner.progress) is None:
@@ -183,7 +192,7 @@ class Controls(Part):
             if picked == _BROWSE and not (picked := self.ask_folder("Choose a model's folder", "model_folder")):
                 return
             model = load_model(picked) if picked else None
-            recent = [model.location] * (model.location not in known_models().values()) if model else []
+            recent = [model.location] if model and model.location not in known_models().values() else []
             recent = [*recent, *(name for name in session.setting("recent_models", []) if Path(name).is_dir())]
             session.remember(model=model and model.location, recent_models=list(dict.fromkeys(recent))[:8])
             session.choose(model)

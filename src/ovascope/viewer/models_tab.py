@@ -1,12 +1,13 @@
 """The chosen model's card, models from colleagues, and training one's own."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from magicgui import widgets
 from qtpy.QtWidgets import QInputDialog, QMenu, QPushButton
 
 from ovascope.batch.pool import Pool
-from ovascope.core.errors import OvascopeError
+from ovascope.core.errors import OvascopeError, PatientColumnError
 from ovascope.core.progress import Job, Progress
 from ovascope.features.extractors import extractor_names, get_extractor
 from ovascope.features.weights import download_notice
@@ -14,12 +15,15 @@ from ovascope.models.manifest import AGGREGATOR_NAMES
 from ovascope.models.sharing import add_model, export_model, free_folder
 from ovascope.models.trained import TrainedModel
 from ovascope.training.labels import Labels, labels_from, read_labels
+from ovascope.training.patients import NO_PATIENT_COLUMN
 from ovascope.training.recipe import load_recipe
 from ovascope.viewer.controls import pick_features
 from ovascope.viewer.widgets import NOTE_STYLE, Grid, Part, Words, row, tooltip
 from ovascope.viewer.worklist_tab import WorklistTab
+from ovascope.viewer.worklist_table import LABEL, PATIENT
 
 _WORKLIST, _TABLE = "Those typed in the worklist", "A table…"
+_NO_PATIENTS = "None: each slide is from a different patient"
 
 
 class ModelsTab(Part):
@@ -77,7 +81,7 @@ class ModelsTab(Part):
         self.form.margins = (0, 0, 0, 0)
         self.form.native.layout().setSpacing(3)
         self.form.extractor.changed.connect(session.guard(self._show_download))
-        self.download = Words(style=NOTE_STYLE)
+        self.download, self.notes = Words(style=NOTE_STYLE), Words(style=NOTE_STYLE)
         self.train = self.button("Train", "Train and cross-validate a model in the background.", self._train)
         heading = Words("Train a model on your own slides", "font-weight: bold")
         self.stack(
@@ -88,6 +92,7 @@ class ModelsTab(Part):
             self.form.native,
             self.download,
             self.train,
+            self.notes,
         )
         session.model_changed.connect(session.guard(self._show_card))
         self._show_card()
@@ -122,17 +127,29 @@ class ModelsTab(Part):
         self._add(name.strip() if accepted else None)
 
     def _add(self, source: str | Path | None) -> None:
-        def job() -> Job[tuple[TrainedModel, list[str]]]:
+        chosen = self.session.model
+
+        def job() -> Job[TrainedModel]:
             yield Progress("Adding the model")
-            return add_model(str(source)), []
+            return add_model(str(source))
+
+        def added(model: TrainedModel) -> None:
+            undisturbed = self.session.model is chosen and not (self.session.work.busy or self.session.comparison)
+            self._announce(model, choose=undisturbed)
 
         if source:
-            self.session.start_batch(job(), self._added)
+            self.session.start_batch(job(), added)
 
-    def _added(self, outcome: tuple[TrainedModel, list[str]]) -> None:
+    def _trained(self, outcome: tuple[TrainedModel, list[str]]) -> None:
+        """Hours may have passed, and the user is reading another model's calls."""
         model, notes = outcome
+        self.notes.tell("\n".join([f"From training {model.title}:", *notes]) if notes else "")
+        session = self.session
+        self._announce(model, choose=not (session.model or session.work.busy or session.comparison), notes=notes)
+
+    def _announce(self, model: TrainedModel, choose: bool, notes: Sequence[str] = ()) -> None:
         self.session.library_changed.emit()
-        if not self.session.work.busy:  # choosing it would end the analysis that is running
+        if choose:
             self.session.choose(model)
             self.session.remember(model=model.location)
         self.session.say(" ".join([f"{model.title} is in the list. {model.manifest.performance.sentence()}", *notes]))
@@ -143,20 +160,37 @@ class ModelsTab(Part):
             export_model(model, path)
             self.session.say(f"Saved {path}.")
 
-    def _cohort(self) -> tuple[Labels, Path] | None:
-        if self.form.source.value == _WORKLIST:
-            if not (typed := self.worklist.labels()) or self.worklist.folder is None:
-                raise OvascopeError(
-                    "Open a folder in the Worklist tab, and type each slide's class under 'Your label'."
-                )
-            return labels_from({entry.path.name: label for entry, label in typed.items()}), self.worklist.folder
+    def _worklist_cohort(self) -> tuple[Labels, Path] | None:
+        if not (typed := self.worklist.typed(LABEL)) or self.worklist.folder is None:
+            raise OvascopeError("Open a folder in the Worklist tab, and type each slide's class under 'Label'.")
+        labels = labels_from(typed, self.worklist.typed(PATIENT))
+        unknown = sum(row.patient is None for row in labels.rows)
+        question = (
+            f"{unknown} of the {len(typed)} labelled slides have no patient. Is each of them from a different "
+            "patient? If a patient's slides are not kept together, the measured accuracy is too high."
+        )
+        if unknown and not self.confirm("Train a model", question):
+            self.session.say("Type each slide's patient in the Worklist tab, under 'Patient', and then train.")
+            return None
+        return labels, self.worklist.folder
+
+    def _table_cohort(self) -> tuple[Labels, Path] | None:
         if not (table := self.ask_file("Choose the label table", "Tables (*.csv *.tsv *.txt *.xlsx)", "table_folder")):
             return None
-        labels, folder = read_labels(table), self.ask_folder("Choose the folder of slides", "slide_folder")
+        try:
+            labels = read_labels(table)
+        except PatientColumnError as error:
+            question = tooltip(f"Which column of {table.name} names the patient? A patient's slides are kept together.")
+            choices = [*error.columns, _NO_PATIENTS]
+            column, accepted = QInputDialog.getItem(self, "Train a model", question, choices, 0, False)
+            if not accepted:
+                return None
+            labels = read_labels(table, NO_PATIENT_COLUMN if column == _NO_PATIENTS else column)
+        folder = self.ask_folder("Choose the folder of slides", "slide_folder")
         return (labels, folder) if folder else None
 
     def _train(self) -> None:
-        if not (cohort := self._cohort()):
+        if not (cohort := self._worklist_cohort() if self.form.source.value == _WORKLIST else self._table_cohort()):
             return
         form, pool = self.form, Pool(device=self.session.device)
         recipe = load_recipe(
@@ -170,6 +204,6 @@ class ModelsTab(Part):
             from ovascope.study.single import train_model
 
             model, trained_on = yield from train_model(cohort[0], Sources(cohort[1]), recipe, out, pool)
-            return model, [f"Left out: {why}" for why in trained_on.left_out]
+            return model, [*(f"Left out: {why}" for why in trained_on.left_out), *trained_on.roster.notes]
 
-        self.session.start_batch(job(), self._added)
+        self.session.start_batch(job(), self._trained)

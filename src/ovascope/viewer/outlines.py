@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from ovascope.annotations.regions import Colour, Region, Shape, colour_of, make_region, with_holes
 from ovascope.slides.slide import Slide
-from ovascope.viewer.layers import world_per_pixel
+from ovascope.viewer.layers import placement, world_per_pixel
 from ovascope.viewer.rings import AREA_KINDS, Ring, reshaped, rings_of
 from ovascope.viewer.scene import Scene
 from ovascope.viewer.shapes import add_rings, empty_layer, near_enough
@@ -38,6 +38,7 @@ class Outlines(QObject):
         self.session.slide_left.connect(self._drop_layer)
         scene.moved.connect(self._rescale.start)
         self.viewer.layers.events.inserted.connect(self._on_new_layer)
+        scene.guard.deleted.connect(self._on_deleted)
 
     def _timer(self, milliseconds: int, action: Any) -> QTimer:
         timer = QTimer(self)
@@ -46,13 +47,18 @@ class Outlines(QObject):
         timer.timeout.connect(self.session.guard(action))
         return timer
 
-    def release(self) -> None:
-        self.viewer.layers.events.inserted.disconnect(self._on_new_layer)
-        self._drop_layer()
+    def _on_deleted(self, layer: Any) -> None:
+        """Outlines that count but cannot be seen would mislead, and one wrong key must not delete them all."""
+        if layer is self.layer:
+            self._drop_layer()
+            self._redraw.start()
+            self.layer_changed.emit()
+            if self.session.annotations:
+                self.session.say("The outlines stay. To delete one, take the Select tool, click it and press Delete.")
 
     def _drop_layer(self) -> None:
         layer, self.layer, self._rings, self._drawing = self.layer, None, [], False
-        self.scene.discard(layer)
+        self.scene.guard.discard(layer)
 
     def use(self, mode: str, cutting: bool = False) -> None:
         """Take up one of napari's tools."""
@@ -125,6 +131,7 @@ class Outlines(QObject):
 
     def _make_layer(self, slide: Slide) -> None:
         self._rings, self.layer = [], empty_layer(slide, "Annotations")
+        self.scene.guard.pin(self.layer, placement(slide, image=False))
         self.viewer.layers.append(self.layer)
         self.layer.events.data.connect(self._on_data)
         self.layer.events.features.connect(self._on_data)  # all that pasting emits
@@ -133,9 +140,7 @@ class Outlines(QObject):
         self._fit_lines()
 
     def _on_mode(self) -> None:
-        if self.layer is not None and self.layer.mode == "transform":
-            self.layer.mode = "pan_zoom"  # it would move what is shown, and not what is measured
-        elif not self._mute:
+        if not self._mute:
             self.cutting = False
             self.layer_changed.emit()
 

@@ -65,7 +65,7 @@ class Whereabouts(Part):
         self.buttons = {
             f"{power}x": self.button(f"{power}x", f"Key {key}", partial(scene.magnify, power))
             for power, key in POWER_KEYS.items()
-        } | {"Fit": self.button("Fit", "Show the whole slide.", scene.viewer.reset_view)}
+        } | {"Fit": self.button("Fit", "Show the whole slide.", scene.fit)}
         grid = QGridLayout(spacing=3)
         grid.addWidget(self.power, 0, 0)
         grid.addWidget(self.score, 0, 1, 1, 2, Qt.AlignmentFlag.AlignRight)

@@ -1,8 +1,10 @@
 """The dock widget."""
 
 from collections.abc import Callable
+from functools import partial
 
 import napari
+from napari.utils.notifications import show_warning
 from qtpy.QtCore import QEvent, QSize
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QFrame, QScrollArea, QShortcut, QSizePolicy, QTabWidget
@@ -17,17 +19,15 @@ from ovascope.viewer.overview_map import POWER_KEYS, Whereabouts
 from ovascope.viewer.result_tab import ResultTab
 from ovascope.viewer.scene import Scene
 from ovascope.viewer.session import Session
-from ovascope.viewer.widgets import Part
+from ovascope.viewer.widgets import Part, is_typing
 from ovascope.viewer.worklist_tab import WorklistTab
 
 _WIDTH = 372
 
 
 class Panel(Part):
-    def __init__(self, napari_viewer: napari.Viewer) -> None:
+    def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(session := Session())
-        # napari hands plugins a proxy, through which a layer is never identical to itself.
-        viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.scene = scene = Scene(viewer, session)
         self.outlines = outlines = Outlines(scene)
         self.result, self.map, self.annotate = ResultTab(session), MapTab(scene), AnnotateTab(outlines)
@@ -54,20 +54,25 @@ class Panel(Part):
         }
         keys |= {key: self.whereabouts.buttons[f"{power}x"].click for power, key in POWER_KEYS.items()}
         for key, action in keys.items():
-            QShortcut(QKeySequence(key), self).activated.connect(session.guard(action))
+            QShortcut(QKeySequence(key), self).activated.connect(session.guard(partial(_unless_typing, action)))
+        session.told.connect(self._tell_if_hidden)
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 600)
 
     def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:  # how napari closes a panel
-            self._release()
+        # Keys that a field has no use for pass through here, on their way to the shortcuts and to napari.
+        if event.type() in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress) and is_typing():
+            event.accept()
+            return True
         return bool(super().event(event))
 
-    def _release(self) -> None:
-        """The layers go with the panel: nothing would save an edit, or take the heatmap off the next slide."""
-        self.session.guard(lambda: self.session.show(None))()
-        for runner in self.session.runners:
-            runner.cancel()
-        self.scene.release()
-        self.outlines.release()
+    def _tell_if_hidden(self, words: str, error: BaseException | None) -> None:
+        if error and not self.isVisible():
+            show_warning(words)
+
+
+def _unless_typing(action: Callable[[], object]) -> None:
+    """napari has fields too, such as a layer's name and the console."""
+    if not is_typing():
+        action()

@@ -1,15 +1,15 @@
-"""Slides that are dropped on napari, or opened from its File menu."""
+"""Slides and annotations that napari is asked to open."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 
-def get_reader(path: str | list[str]) -> Callable[[str], list[Any]] | None:
-    return _read if isinstance(path, str | Path) else None
+def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[Any]]:
+    return _read
 
 
-def _read(path: str) -> list[Any]:
+def _read(path: str | list[str]) -> list[Any]:
     import napari
 
     from ovascope.core.progress import finish
@@ -17,13 +17,14 @@ def _read(path: str) -> list[Any]:
     from ovascope.slides.pyramid import build_pyramid, needs_pyramid
     from ovascope.viewer.layers import slide_layer
 
+    paths = [Path(name) for name in (path if isinstance(path, list) else [path])]
     viewer = napari.current_viewer()
     if viewer is None:  # no window, so no panel: the layer is all there is
-        slide = open_slide(path)
+        slide = open_slide(paths[0])
         data, options = slide_layer(finish(build_pyramid(slide)) if needs_pyramid(slide) else slide)
         return [(data, options, "image")]
     from ovascope.viewer.app import panel_of
+    from ovascope.viewer.drops import take_files
 
-    session = panel_of(viewer).session
-    session.guard(lambda: session.open(Path(path)))()
+    take_files(panel_of(viewer), paths)
     return [(None,)]  # napari's sign that the reader has dealt with the file

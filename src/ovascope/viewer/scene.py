@@ -6,16 +6,19 @@ import numpy as np
 import shapely
 from napari import Viewer
 from napari.layers import Image
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from ovascope.alignment.metrics import Heat
+from ovascope.core.errors import OvascopeError
 from ovascope.core.memory import spare_lasting_objects
 from ovascope.report.figures import COLOUR_MAP
 from ovascope.viewer.layers import map_layer, world_per_pixel
 from ovascope.viewer.session import Session
 from ovascope.viewer.slide_view import SlideView
+from ovascope.viewer.view_guard import ViewGuard
 
 _UM_PER_SCREEN_PX_AT_1X = 10  # so that 20x shows a 20x scan pixel for pixel
+_FILL = 0.95  # of the canvas, by a whole slide
 
 
 class Scene(QObject):
@@ -27,43 +30,42 @@ class Scene(QObject):
         super().__init__()
         self.viewer, self.session = viewer, session
         self.camera = viewer.scene.camera
-        self._view = SlideView(viewer)
+        self.guard = ViewGuard(viewer, session)
+        self._view = SlideView(self.guard)
         self.map_layer: Image | None = None
         self.stage, self.threshold, self.map_visible = 1, 0.0, True
         self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)
         self.in_grid = False  # the grid has maps of its own
         self._drawn: tuple[Heat, float] | None = None
         self._cells = np.empty((0, 0), np.float32)
-        session.slide_changed.connect(session.guard(lambda: self._view.show(session.slide)))
+        session.slide_changed.connect(session.guard(self._show_slide))
         session.result_changed.connect(session.guard(self._show_map))
-        self._listeners = [
-            (self.camera.events.zoom, self._on_move),
-            (self.camera.events.center, self._on_pan),
-            (viewer.cursor.events.position, self._on_point),
-            (viewer.layers.events.removed, self._on_removed),
-        ]
-        for event, listener in self._listeners:
-            event.connect(listener)
+        self.camera.events.zoom.connect(self._on_move)
+        self.camera.events.center.connect(self._on_pan)
+        viewer.cursor.events.position.connect(self._on_point)
+        self.guard.deleted.connect(self._on_deleted)
 
-    def release(self) -> None:
-        for event, listener in self._listeners:
-            event.disconnect(listener)
-
-    def discard(self, layer: Any) -> None:
-        if layer is not None and layer in self.viewer.layers:
-            self.viewer.layers.remove(layer)
+    def _show_slide(self) -> None:
+        self._view.show(self.session.slide)
+        self.guard.restore()
+        self.fit()
 
     @property
     def slide_layer(self) -> Image | None:
         return self._view.layer
 
-    def _on_removed(self, event: Any) -> None:
-        if event.value is self.slide_layer:  # the user has closed the slide in the layer list
-            QTimer.singleShot(0, self.session.guard(self._close_slide))
+    def _on_deleted(self, layer: Any) -> None:
+        if layer is self.slide_layer:
+            self.session.guard(self._close_slide)()
+        elif layer is self.map_layer:
+            self.restyle(map_visible=False)
 
     def _close_slide(self) -> None:
-        if self.slide_layer is not None and self.slide_layer not in self.viewer.layers:
+        try:
             self.session.show(None)
+        except OvascopeError:  # its annotations cannot be saved, so it stays
+            self._show_slide()
+            raise
 
     @property
     def heat(self) -> Heat | None:
@@ -82,8 +84,9 @@ class Scene(QObject):
 
     def _show_map(self) -> None:
         result, heat = self.session.result, self.heat
-        if result is None or heat is None or self.in_grid:
-            self.discard(self.map_layer)
+        unwanted = not self.map_visible and self.map_layer not in self.viewer.layers
+        if result is None or heat is None or self.in_grid or unwanted:
+            self.guard.discard(self.map_layer)
             self.map_layer = self._drawn = None
             self.pointed.emit(None)
             return
@@ -97,10 +100,12 @@ class Scene(QObject):
             spare_lasting_objects()
             style = {"colormap": self.colours, "opacity": self.opacity, "visible": self.map_visible}
             layer = self.map_layer = Image(data, contrast_limits=(0, 1), **style, **options)
+            self.guard.pin(layer, options)
             self.add_quietly(layer, 1)
             layer.colorbar.update({"visible": True, "box": True, "size": (16, 110), "font_size": 8})
         else:
-            layer.data, layer.scale, layer.translate = data, options["scale"], options["translate"]
+            self.guard.pin(layer, options)
+            layer.data = data
         layer.name = "Heatmap (provisional)" if result.provisional else "Heatmap"
 
     def add_quietly(self, layer: Any, index: int) -> None:
@@ -113,7 +118,7 @@ class Scene(QObject):
 
     def _on_point(self) -> None:
         value = None
-        if self.map_layer is not None and len(position := self.viewer.cursor.position) == 2:
+        if self.map_layer is not None and len(position := self.viewer.cursor.position) >= 2:
             row, column = np.rint(self.map_layer.world_to_data(position)).astype(int)
             if 0 <= row < self._cells.shape[0] and 0 <= column < self._cells.shape[1]:
                 value = None if np.isnan(self._cells[row, column]) else float(self._cells[row, column])
@@ -135,6 +140,13 @@ class Scene(QObject):
     def magnify(self, power: float) -> None:
         if self.magnification is not None:
             self.camera.zoom = power / _UM_PER_SCREEN_PX_AT_1X
+
+    def fit(self) -> None:
+        """Show the whole slide. napari's own reset would make room for hidden layers too."""
+        if slide := self.session.slide:
+            size = np.array([slide.height, slide.width]) * world_per_pixel(slide)
+            self.camera.zoom = _FILL * min(self.viewer.canvas.viewbox_size(self.viewer.layers) / size)
+            self.camera.center = tuple(size / 2)
 
     def fly_to(self, x: float, y: float, side: float | None = None) -> None:
         """Centre on a level-0 pixel, and zoom to show `side` pixels."""

@@ -23,9 +23,9 @@ from ovascope.models.files import known_models, load_model
 from ovascope.models.model import Model
 from ovascope.slides.pyramid import build_pyramid, needs_pyramid
 from ovascope.slides.slide import Slide
-from ovascope.viewer.notebook import Notebook
+from ovascope.viewer.notebook import Notebook, open_notebook
 from ovascope.viewer.tasks import Runner
-from ovascope.workspace.recall import merged, recall_annotations, recall_slide
+from ovascope.workspace.recall import merged, recall_slide
 from ovascope.workspace.store import SETTINGS, Workspace
 
 
@@ -58,6 +58,8 @@ class Session(QObject):
         self._of_slide: list[Runner] = []
         self.opening, self.work, self._recalling, self._live, self._peek = (self.runner() for _ in range(5))
         self.batch, self.exporting, self._warming = (self.runner(of_slide=False) for _ in range(3))
+        self.opening.changed.connect(self._forget_waiting)
+        self._recalling.changed.connect(self._run_waiting)
         self._lull = QTimer(self, interval=300)
         self._lull.timeout.connect(self._warm_up)
 
@@ -72,8 +74,16 @@ class Session(QObject):
         runner = Runner()
         runner.failed.connect(self.fail)
         self.runners.append(runner)
-        self._of_slide += [runner] * of_slide
+        if of_slide:
+            self._of_slide.append(runner)
         return runner
+
+    def end(self) -> None:
+        """The window is gone, so there is nobody left to tell."""
+        self._lull.stop()
+        for runner in self.runners:
+            runner.blockSignals(True)
+            runner.cancel()
 
     def start_batch(self, job: Job[Any], *listeners: Callable[[Any], object]) -> None:
         if self.batch.busy:
@@ -110,14 +120,27 @@ class Session(QObject):
     # The slide
 
     def open(self, path: Path) -> None:
-        self.show(recall_slide(path, None, self.workspace))
+        """A reader may take long to fail, so it gets a thread. The open slide stays until the next is there."""
 
-    def show(self, slide: Slide | None) -> None:
+        def arrive(slide: Slide) -> None:
+            waiting = self._when_ready
+            self.show(slide)
+            self._when_ready = waiting
+
+        self._require_saved()
+        self._when_ready = []
+        self.opening.call(f"Opening {path.name}", lambda: recall_slide(path, None, self.workspace), arrive)
+
+    def _require_saved(self) -> None:
         if self.notebook and self.notebook.at_risk:
             self.notebook.save()  # raises if it still cannot, and the slide then stays
+
+    def show(self, slide: Slide | None) -> None:
+        self._require_saved()
+        self._when_ready = []
         for runner in self._of_slide:
             runner.cancel()
-        self.slide, self.notebook, self._when_ready = None, None, []
+        self.slide, self.notebook = None, None
         self._forget_results()
         self.slide_left.emit()
         self.say("")
@@ -133,31 +156,34 @@ class Session(QObject):
         if slide:
             self._recalling.call("Reading annotations", lambda: self._recall(slide), self._recalled)
 
-    def _recall(self, slide: Slide) -> tuple[Notebook, Exception | None]:
-        try:
-            found, problem = recall_annotations(slide, self.workspace, keep=True), None
-        except OvascopeError as error:  # a bad file beside the slide must not keep the user from their saved work
-            found, problem = Annotations(tuple(self.workspace.regions(slide.fingerprint)), (str(error),)), error
-        if found:
+    def _recall(self, slide: Slide) -> tuple[Notebook, str | Exception]:
+        notebook, news = open_notebook(slide, self.workspace)
+        if notebook.annotations:
             importlib.import_module("pandas")  # napari's first Shapes layer would, and hold up the window
-        return Notebook(self.workspace, slide.fingerprint, found), problem
+        return notebook, news
 
-    def _recalled(self, outcome: tuple[Notebook, Exception | None]) -> None:
-        self.notebook, problem = outcome
-        if problem:
-            self.fail(problem)
+    def _recalled(self, outcome: tuple[Notebook, str | Exception]) -> None:
+        self.notebook, news = outcome
+        if isinstance(news, Exception):
+            self.fail(news)
+        elif news:
+            self.say(news)
         self.annotations_changed.emit()
         self._refresh()
         self._show_if_cached()
-        while self._when_ready:
-            self.guard(self._when_ready.pop(0))()
 
     def when_ready(self, action: Callable[[], None]) -> None:
         """Do something once the slide that is opening has its annotations."""
-        if self.notebook:
-            action()
-        else:
-            self._when_ready.append(action)
+        self._when_ready.append(action)
+        self._run_waiting()
+
+    def _run_waiting(self) -> None:
+        while self._when_ready and self.notebook and not (self.opening.busy or self._recalling.busy):
+            self.guard(self._when_ready.pop(0))()
+
+    def _forget_waiting(self) -> None:
+        if self.notebook and not self.opening.busy:  # the next slide never came, and nothing of it may land on this one
+            self._when_ready = []
 
     def set_scale(self, mpp: float) -> None:
         slide = self.require_slide().with_mpp(mpp)

@@ -14,8 +14,6 @@ from ovascope.viewer.outlines import Outlines
 from ovascope.viewer.rings import rings_of
 from ovascope.viewer.shapes import add_rings, empty_layer, near_enough
 
-_LAYERS_PER_CELL = 3  # the slide, a map, the outlines
-
 
 @dataclass(frozen=True, eq=False)
 class Cell:
@@ -33,15 +31,19 @@ class SideBySide:
         self.maps: list[Image] = []
         self._cells: Sequence[Cell] = ()
         self._added: list[Any] = []
-        self._hidden: list[Any] = []
         self._mirrored: tuple[Annotations, float] | None = None
         session = self.scene.session
         for signal in (session.annotations_changed, outlines.lines_fitted):
             signal.connect(session.guard(self._mirror))
         self.scene.map_changed.connect(self._restyle)
+        self.scene.guard.deleted.connect(self._on_deleted)
+
+    def _on_deleted(self, layer: Any) -> None:
+        if layer in self.scene.guard.cells:  # the rest would slip into one another's cells
+            self.scene.session.compare(None)
 
     def show(self, cells: Sequence[Cell]) -> None:
-        slide, layers = self.scene.session.require_slide(), self.viewer.layers
+        slide, layers, guard = self.scene.session.require_slide(), self.viewer.layers, self.scene.guard
         if (
             len(cells) == len(self.maps)
             and all(layer in layers for layer in self._added)
@@ -53,7 +55,8 @@ class SideBySide:
             self._cells = cells
             for cell, layer in zip(cells, self.maps, strict=True):
                 layer.data, options = map_layer(slide, cell.patches, cell.values)
-                layer.name, layer.scale, layer.translate = cell.title, options["scale"], options["translate"]
+                layer.name = cell.title
+                guard.pin(layer, options)
             return
         self.close()
         self.outlines.use("pan_zoom")
@@ -65,41 +68,37 @@ class SideBySide:
             if cell.values.ndim == 1:
                 options |= {"contrast_limits": (-1 if cell.signed else 0, 1), "colormap": "PuOr_r"}
             self.maps.append(Image(data, name=cell.title, **options))
+            guard.pin(self.maps[-1], options)
             if order:
                 copy = Image(
                     original.data, name="Slide", rgb=True, contrast_limits=(0, 255), cache=False, **placement(slide)
                 )
-                order += [copy, self.maps[-1], empty_layer(slide, "Outlines")]
-                order[-1].editable = False
+                mirror = empty_layer(slide, "Outlines")
+                mirror.editable = False
+                guard.pin(copy, placement(slide))
+                guard.pin(mirror, placement(slide, image=False), drawable=False)
+                order += [copy, self.maps[-1], mirror]
             else:
                 order += [original, self.maps[-1], self.outlines.layer]
         self._cells, self._added = cells, [layer for layer in order if layer not in layers]
-        self._hidden = [layer for layer in layers if layer not in order and layer.visible]
-        for layer in self._hidden:
-            layer.visible = False
-        for place, layer in enumerate(order):
-            layers.move(layers.index(layer), place) if layer in layers else layers.insert(place, layer)
+        layers.extend(self._added)
         for layer in self.maps:
             layer.name_overlay.update({"visible": True, "font_size": 9, "position": "top_left"})
         self._restyle()
         self._mirror()
-        grid = self.viewer.canvas.grid
-        grid.stride, grid.shape, grid.spacing, grid.enabled = _LAYERS_PER_CELL, (-1, -1), 4, True
+        guard.show_cells(order)
         layers.selection.active = self.outlines.layer
-        self.viewer.reset_view()
+        self.scene.fit()
 
     def close(self) -> None:
         if not self.maps:
             return
-        grid = self.viewer.canvas.grid
-        grid.enabled, grid.stride = False, 1
+        self.scene.guard.show_cells([])
         added, self.maps, self._added, self._mirrored = self._added, [], [], None
         for layer in added:
-            self.scene.discard(layer)
-        for layer in self._hidden:
-            layer.visible = True
+            self.scene.guard.discard(layer)
         self.scene.restyle(in_grid=False)
-        self.viewer.reset_view()
+        self.scene.fit()
 
     def _restyle(self) -> None:
         for cell, layer in zip(self._cells, self.maps, strict=False):

@@ -1,14 +1,12 @@
 """The slide's own layer."""
 
-from typing import Any
-
 import numpy as np
-from napari import Viewer
 from napari.layers import Image
 from qtpy.QtCore import QObject, QTimer
 
 from ovascope.slides.slide import Slide
 from ovascope.viewer.layers import slide_layer
+from ovascope.viewer.view_guard import ViewGuard
 
 _PAUSE_MS = 60  # without a change, after which there is time for what can wait
 
@@ -16,31 +14,39 @@ _PAUSE_MS = 60  # without a change, after which there is time for what can wait
 class SlideView(QObject):
     """One layer serves slide after slide, since napari takes several times as long to replace one as to refill it."""
 
-    def __init__(self, viewer: Viewer) -> None:
+    def __init__(self, guard: ViewGuard) -> None:
         super().__init__()
-        self.viewer = viewer
+        self.viewer, self._guard = guard.viewer, guard
         self.layer: Image | None = None
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._at_rest)
         self._new = False
 
     def show(self, slide: Slide | None) -> None:
-        layers, old = self.viewer.layers, self.layer if self.layer in self.viewer.layers else None
-        if slide and old is not None and (str(old.units[0]) == "pixel") == (slide.mpp is None):
-            _refill(old, *slide_layer(slide))
+        layers, last = self.viewer.layers, self.layer
+        if slide and last is not None and last in layers and (str(last.units[0]) == "pixel") == (slide.mpp is None):
+            self._refill(last, slide)
         else:
             self.layer = None
-            if old is not None:
-                layers.remove(old)
+            self._guard.discard(last)
             if slide is None:
                 return
             data, options = slide_layer(slide)
             self.layer = Image(data, **options)
             self.layer.events.set_data.connect(self._changed)
+            self._guard.pin(self.layer, options)
             layers.insert(0, self.layer)
         self._new = True
-        self.viewer.reset_view()
         self._changed()
+
+    def _refill(self, layer: Image, slide: Slide) -> None:
+        data, options = slide_layer(slide)
+        self.viewer.layers.unlink_layers([layer])
+        layer.visible = False  # so that nothing is read until all fits together
+        layer.corner_pixels = np.array([(0, 0), np.subtract(data[-1].shape[:2], 1)])
+        layer.data, layer.name = data, options["name"]
+        self._guard.pin(layer, options)
+        layer.visible = True
 
     def _changed(self) -> None:
         self._pause.start()
@@ -69,11 +75,3 @@ class SlideView(QObject):
         ):
             layer.corner_pixels = wanted.astype(int)
             layer.refresh(extent=False, thumbnail=False)
-
-
-def _refill(layer: Image, data: Any, options: dict[str, Any]) -> None:
-    layer.visible = False  # so that nothing is read until all fits together
-    layer.corner_pixels = np.array([(0, 0), np.subtract(data[-1].shape[:2], 1)])
-    layer.data, layer.name, layer.affine = data, options["name"], np.eye(3)
-    layer.scale, layer.translate = options["scale"], options["translate"]
-    layer.visible = True

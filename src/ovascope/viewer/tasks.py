@@ -38,6 +38,7 @@ def _wind_down() -> None:
 class Runner(QObject):
     """Runs one job at a time. Once a job is cancelled or replaced, nothing of it arrives any more."""
 
+    started = Signal()
     changed = Signal()
     failed = Signal(object)
 
@@ -75,6 +76,7 @@ class Runner(QObject):
         worker = thread_worker(_Work(_messages, job, stop), start_thread=False)()
         worker.yielded.connect(receive)
         worker.start()
+        self.started.emit()
         self.changed.emit()
 
     def call(self, step: str, action: Callable[[], Any], done: Callable[[Any], object]) -> None:

@@ -1,23 +1,29 @@
 """Small pieces that the panel's parts share."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
     QAbstractItemView,
+    QAbstractSpinBox,
+    QApplication,
     QComboBox,
     QFileDialog,
     QHBoxLayout,
     QHeaderView,
     QLabel,
     QLayout,
+    QLineEdit,
+    QMessageBox,
+    QPlainTextEdit,
     QPushButton,
     QSizePolicy,
     QTableWidget,
     QTableWidgetItem,
+    QTextEdit,
     QVBoxLayout,
     QWidget,
 )
@@ -26,8 +32,10 @@ from ovascope.annotations.regions import Colour
 from ovascope.slides.source import Pixels
 from ovascope.viewer.session import Session
 
-NOTE_STYLE = "background: #fff3d6; color: #3a2c00; padding: 4px; border-radius: 3px"
+NOTE_PAPER, NOTE_INK = "#fff3d6", "#3a2c00"
+NOTE_STYLE = f"background: {NOTE_PAPER}; color: {NOTE_INK}; padding: 4px; border-radius: 3px"
 ERROR_STYLE = "background: #ffe0de; color: #6b0f08; padding: 4px; border-radius: 3px"
+_MOST_NAMES = 4
 
 
 class Words(QLabel):
@@ -58,6 +66,8 @@ class Grid(QTableWidget):
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setStyleSheet("QHeaderView::section { padding: 1px }")
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a doubt's mark comes last
+        self.setWordWrap(False)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.horizontalHeader().setMinimumSectionSize(24)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
@@ -91,6 +101,18 @@ def tooltip(text: str) -> str:
     return f"<p>{html.escape(text).replace(chr(10), '<br>')}</p>" if text else ""
 
 
+def is_typing() -> bool:
+    """Whether the keyboard is in a field. A table's cell is one even before its editor opens."""
+    focus = QApplication.focusWidget()
+    if isinstance(focus, QAbstractItemView):
+        return isinstance(focus, QTableWidget) and _can_edit(focus)
+    return isinstance(focus, QLineEdit | QPlainTextEdit | QTextEdit | QAbstractSpinBox | QComboBox)
+
+
+def _can_edit(table: QTableWidget) -> bool:
+    return not isinstance(table, Grid) and bool(table.currentIndex().flags() & Qt.ItemFlag.ItemIsEditable)
+
+
 class Part(QWidget):
     """A part of the panel."""
 
@@ -118,10 +140,29 @@ class Part(QWidget):
         name = QFileDialog.getOpenFileName(self, title, self.session.setting(memory, ""), f"{kinds};;All files (*)")[0]
         return self._chosen(name, memory)
 
-    def ask_new_file(self, title: str, suggestion: str, memory: str) -> Path | None:
+    def ask_new_file(self, title: str, suggestion: str, memory: str, other_endings: Sequence[str] = ()) -> Path | None:
+        """`other_endings` are those of the files that will be written beside it, under the same name."""
         start = Path(self.session.setting(memory, Path.home()), suggestion)
-        path = self._chosen(QFileDialog.getSaveFileName(self, title, str(start), f"*{start.suffix}")[0], memory)
-        return path if path is None or path.suffix.lower() == start.suffix else path.with_name(path.name + start.suffix)
+        typed = self._chosen(QFileDialog.getSaveFileName(self, title, str(start), f"*{start.suffix}")[0], memory)
+        if typed is None:
+            return None
+        path = typed if typed.suffix.lower() == start.suffix else typed.with_name(typed.name + start.suffix)
+        if path == typed and path.exists():  # the dialog has asked
+            return path
+        return path if self.may_replace([path, *map(path.with_suffix, other_endings)]) else None
+
+    def may_replace(self, paths: Iterable[Path]) -> bool:
+        existing = [path for path in dict.fromkeys(paths) if path.exists()]
+        if not existing:
+            return True
+        names = ", ".join(path.name for path in existing[:_MOST_NAMES])
+        if len(existing) > _MOST_NAMES:
+            names += f" and {len(existing) - _MOST_NAMES} more"
+        return self.confirm("Replace files", f"{existing[0].parent} already holds {names}. Replace what is there?")
+
+    def confirm(self, title: str, question: str) -> bool:
+        yes, no = QMessageBox.StandardButton.Yes, QMessageBox.StandardButton.No
+        return bool(QMessageBox.question(self, title, tooltip(question), yes | no, no) == yes)
 
     def ask_folder(self, title: str, memory: str) -> Path | None:
         name = QFileDialog.getExistingDirectory(self, title, self.session.setting(memory, ""))
@@ -149,6 +190,7 @@ def choice(tip: str) -> QComboBox:
     box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(6)
+    box.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, a key that is meant for the slide would choose again
     return box
 
 

@@ -3,21 +3,20 @@
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import QTableWidgetItem
 
-from ovascope.batch.calls import call_key
+from ovascope.batch.calls import stored_call
 from ovascope.batch.predicting import Request, predict_one, tabulate
 from ovascope.batch.turns import Failure
 from ovascope.core.errors import OvascopeError, explain
 from ovascope.core.files import require_writable
 from ovascope.core.progress import Job, Progress, relay
+from ovascope.report.export import report_paths
 from ovascope.report.summary import summary_file
 from ovascope.viewer.session import Session
-from ovascope.viewer.widgets import Part, cell, row, tooltip
+from ovascope.viewer.widgets import Part, row
+from ovascope.viewer.worklist_table import STATE, TYPED_FACTS, WorklistTable
 from ovascope.workspace.worklist import Entry, read_worklist
-
-_LABEL = 2  # the column that the user can edit
 
 
 class WorklistTab(Part):
@@ -27,26 +26,24 @@ class WorklistTab(Part):
         self.entries: list[Entry] = []
         self._problems: dict[Entry, str] = {}
         self._running: Entry | None = None
+        self._opening: Entry | None = None
         self.open = self.button("Open folder…", "List the slides in a folder.", self._open)
         self.previous = self.button("Previous", "Open the slide before this one (Page Up).", lambda: self.step(-1))
         self.next = self.button("Next", "Open the next slide (Page Down).", lambda: self.step(1))
-        self.table = QTableWidget(0, 3)
-        self.table.setHorizontalHeaderLabels(["Slide", "State", "Your label"])
-        self.table.horizontalHeaderItem(_LABEL).setToolTip(tooltip("Type the true class, to train a model on it."))
-        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.table.horizontalHeader().setSectionResizeMode(_LABEL, QHeaderView.ResizeMode.ResizeToContents)
-        self.table.verticalHeader().hide()
-        self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.table.cellClicked.connect(session.guard(self._clicked))
-        self.table.itemChanged.connect(self._labelled)
+        self.table = WorklistTable()
+        for signal in (self.table.itemSelectionChanged, self.table.cellClicked):
+            signal.connect(session.guard(self._open_selected))
+        self.table.itemChanged.connect(self._save_typed)
         self.analyse = self.button(
             "Analyse all", "Work through every slide. You can go on looking meanwhile.", lambda: self._start(None)
         )
         self.export = self.button("Export all…", "Write every slide's report, and one table.", self._export)
         self.stack(row(self.open, self.previous, self.next), self.table, row(self.analyse, self.export), stretch=False)
         session.model_changed.connect(session.guard(self._model_changed))
-        for signal in (session.slide_changed, session.result_changed):
+        for signal in (session.slide_changed, session.result_changed, session.opening.changed):
             signal.connect(session.guard(self._show_open))
+        session.opening.started.connect(self._forget_opening)
+        session.opening.failed.connect(self._opening_failed)
         session.batch.changed.connect(session.guard(self._show_running))
         self._show_running()
 
@@ -55,46 +52,51 @@ class WorklistTab(Part):
             self.session.start_batch(read_worklist(folder), lambda entries: self._fill(folder, entries))
 
     def _fill(self, folder: Path, entries: list[Entry]) -> None:
-        self.folder, self.entries, self._problems = folder, entries, {}
-        self.table.setRowCount(len(entries))
+        self.table.reset_rows(len(entries))
+        self.folder, self.entries, self._problems, self._opening = folder, entries, {}, None
+        for number, entry in enumerate(entries):
+            self.table.show_slide(number, entry.name, self._facts(entry) if entry.fingerprint else None)
         self._show_all()
+        self._show_open()
         if self.session.slide is None:
             self.step(1)
 
     def _model_changed(self) -> None:
         self._problems, model = {}, self.session.model
-        self.table.horizontalHeaderItem(1).setText(model.preface.replace("this is ", "") if model else "State")
+        self.table.horizontalHeaderItem(STATE).setText(model.preface.replace("this is ", "") if model else "State")
         self._show_all()
 
     def _show_all(self) -> None:
         for entry in self.entries:
             self._show_entry(entry)
 
-    def _show_entry(self, entry: Entry, labelled: bool = True) -> None:
+    def _facts(self, entry: Entry) -> dict[str, Any]:
+        return self.session.workspace.facts(entry.fingerprint) if entry.fingerprint else {}
+
+    def _show_entry(self, entry: Entry) -> None:
         model, number = self.session.model, self.entries.index(entry)
-        facts = self.session.workspace.facts(entry.fingerprint) if entry.fingerprint else {}
-        problem = entry.problem or self._problems.get(entry)
-        short, long = facts.get(call_key(model), ("Waiting", "")) if model else ("Waiting", "")
-        state = "Running" if entry == self._running else "Failed" if problem else short
-        self.table.blockSignals(True)
-        for column, item in enumerate([cell(entry.name), cell(state, problem or long)]):
-            item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
-            self.table.setItem(number, column, item)
-        if labelled:  # otherwise it may be in the middle of being typed
-            self.table.setItem(number, _LABEL, QTableWidgetItem(facts.get("label", "")))
-        self.table.blockSignals(False)
+        if entry == self._running:
+            self.table.show_state(number, "Running")
+        elif problem := entry.problem or self._problems.get(entry):
+            self.table.show_state(number, "Failed", problem)
+        elif call := model and stored_call(self._facts(entry), model):
+            self.table.show_state(number, call.short, call.full, call.doubtful)
+        else:
+            self.table.show_state(number, "Waiting")
 
     def _place(self) -> int | None:
         slide = self.session.slide
         return next((n for n, entry in enumerate(self.entries) if slide and entry.path == slide.path), None)
 
     def _show_open(self) -> None:
+        """The selected row is always that of the slide on screen, so that a label goes to the slide that was seen."""
+        if self.session.slide is None or self.session.opening.busy:
+            return
         if (place := self._place()) is not None:
             if self.session.result:
                 self._problems.pop(self.entries[place], None)
-            self._show_entry(self.entries[place], labelled=False)
-            if self.table.currentRow() != place and self.table.state() != QAbstractItemView.State.EditingState:
-                self.table.setCurrentCell(place, 0)
+            self._show_entry(self.entries[place])
+        self.table.mark_row(place)
 
     def _show_running(self) -> None:
         busy = self.session.batch.busy
@@ -103,37 +105,61 @@ class WorklistTab(Part):
         if not busy:
             self._advance(None)
 
-    def _clicked(self) -> None:
-        if self.table.currentColumn() != _LABEL and self.table.currentRow() != self._place():
-            self.session.open(self.entries[self.table.currentRow()].path)
+    def _open_selected(self) -> None:
+        if (number := self.table.selected_row()) is None:
+            return
+        session, entry = self.session, self.entries[number]
+        if session.opening.busy and entry == self._opening:
+            return
+        try:
+            if number == self._place():
+                session.opening.cancel()
+            else:
+                session.open(entry.path)
+                self._opening = entry
+        finally:
+            self._show_open()
+
+    def _forget_opening(self) -> None:
+        self._opening = None
+
+    def _opening_failed(self, error: BaseException) -> None:
+        """The last slide must not stay on screen beside this one's row."""
+        if entry := self._opening:
+            self._problems[entry] = explain(error)
+            self.session.guard(lambda: self._show_entry(entry))()
+            self.session.guard(lambda: self.session.show(None))()
+            self.session.fail(error)
 
     def step(self, by: int) -> None:
         """Slides that cannot be opened are stepped over."""
         if not self.entries:
             raise OvascopeError("Open a folder in the Worklist tab first.")
-        place = self._place()
-        place = self.table.currentRow() if place is None else place  # a flat image may still be opening
+        place = self.table.currentRow()
         ahead = self.entries[place + 1 :] if by > 0 else self.entries[: max(place, 0)][::-1]
         if entry := next((entry for entry in ahead if not entry.problem), None):
-            self.table.setCurrentCell(self.entries.index(entry), 0)
-            self.session.open(entry.path)
+            self.table.mark_row(self.entries.index(entry))
+            self._open_selected()
         else:
             self.session.say(f"This is the {'last' if by > 0 else 'first'} slide.")
 
-    def _labelled(self, item: QTableWidgetItem) -> None:
+    def _save_typed(self, item: QTableWidgetItem) -> None:
         if fingerprint := self.entries[item.row()].fingerprint:
-            self.session.guard(lambda: self.session.workspace.note(fingerprint, label=item.text().strip()))()
+            fact = {TYPED_FACTS[item.column()]: item.text().strip()}
+            self.session.guard(lambda: self.session.workspace.note(fingerprint, **fact))()
 
-    def labels(self) -> dict[Entry, str]:
-        texts = (self.table.item(number, _LABEL).text().strip() for number in range(len(self.entries)))
-        return {entry: text for entry, text in zip(self.entries, texts, strict=True) if text}
+    def typed(self, column: int) -> dict[str, str]:
+        """What the user has typed in a column, by each slide's file name."""
+        texts = (self.table.item(number, column).text().strip() for number in range(len(self.entries)))
+        return {entry.path.name: text for entry, text in zip(self.entries, texts, strict=True) if text}
 
     def _export(self) -> None:
         self.session.require_model()
         if out := self.ask_folder("Choose a folder for the reports", "report_folder"):
             require_writable(out)
-            summary_file(out)
-            self._start(out)
+            reports = [path for entry in self.entries for path in report_paths(out, entry.name)]
+            if self.may_replace([summary_file(out), *reports]):
+                self._start(out)
 
     def _start(self, out: Path | None) -> None:
         session, count = self.session, len(self.entries)
@@ -142,7 +168,7 @@ class WorklistTab(Part):
 
         def done(outcomes: list[Any]) -> None:
             self._advance((None, outcomes[-1:]))
-            failed = f" {len(self._problems)} failed; point at 'Failed' for the cause." * bool(self._problems)
+            failed = f" {len(self._problems)} failed; point at 'Failed' for the cause." if self._problems else ""
             where = f" The reports and predictions.csv are in {out}." if out else ""
             session.say(f"{count - len(self._problems)} of {count} slides are done.{where}{failed}")
 
@@ -155,7 +181,7 @@ class WorklistTab(Part):
         if finished and last and isinstance(last[0], Failure):
             self._problems[finished] = last[0].message
         for entry in filter(None, (finished, self._running)):
-            self._show_entry(entry, labelled=False)
+            self._show_entry(entry)
         if finished:
             self.session.catch_up()
 

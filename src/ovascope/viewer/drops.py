@@ -1,0 +1,73 @@
+"""Files that are dropped on the window."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QEvent, QObject
+from qtpy.QtWidgets import QWidget
+
+from ovascope.annotations.files import OUTLINE_ENDINGS
+from ovascope.core.errors import OvascopeError
+from ovascope.slides import opening
+from ovascope.viewer.widgets import Part
+
+_ANNOTATION_ENDINGS = (*OUTLINE_ENDINGS, ".zip")
+
+
+class DropTarget(QObject):
+    """Takes a drop whole. napari would ask for a reader, and give a slide's annotations to the slide before it."""
+
+    def __init__(self, window: QWidget, open_panel: Callable[[], Part]) -> None:
+        super().__init__(window)
+        self._open_panel = open_panel
+        window.setAcceptDrops(True)  # for the panel, which passes drops on
+        for widget in (window, window.centralWidget(), *window.centralWidget().findChildren(QWidget)):
+            if widget.acceptDrops():
+                widget.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() not in (QEvent.Type.DragEnter, QEvent.Type.Drop):
+            return False
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        paths = [path for path in paths if _is_annotations(path) or _is_slide(path)]
+        if not paths:
+            return False
+        event.accept()
+        if event.type() == QEvent.Type.Drop:
+            take_files(self._open_panel(), paths)
+        return True
+
+
+def take_files(panel: Part, paths: Sequence[Path]) -> None:
+    """Open the first slide among them, and load the annotations onto it, or else onto the open slide."""
+    panel.session.guard(partial(_take, panel, paths))()
+
+
+def _take(panel: Part, paths: Sequence[Path]) -> None:
+    session = panel.session
+    if slides := [path for path in paths if not _is_annotations(path)]:
+        session.open(slides[0])
+    elif not (session.slide or session.opening.busy):
+        raise OvascopeError(f"{paths[0].name} is not a slide. Open its slide first, and then drop it again.")
+    for path in filter(_is_annotations, paths):
+        session.when_ready(partial(_load, panel, path))
+
+
+def _load(panel: Part, path: Path) -> None:
+    slide = panel.session.require_slide()
+    names = [opening.slide_name(file) for file in path.parent.iterdir() if _is_slide(file)]
+    owners = [name for name in names if path.name.startswith(tuple(name + end for end in (".", *opening.MASK_MARKS)))]
+    if owners and slide.name not in owners:
+        question = f"{path.name} is named after the slide {owners[0]}. Add its outlines to {slide.name} all the same?"
+        if not panel.confirm("Load annotations", question) or panel.session.slide is not slide:
+            return
+    panel.session.load_annotations(path)
+
+
+def _is_annotations(path: Path) -> bool:
+    return path.name.lower().endswith(_ANNOTATION_ENDINGS) or opening.is_mask_name(path)
+
+
+def _is_slide(path: Path) -> bool:
+    return path.name.lower().endswith(opening.ENDINGS) and not opening.is_mask_name(path)

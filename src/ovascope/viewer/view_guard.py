@@ -1,0 +1,177 @@
+"""Keeping one slide on the canvas, with its maps and outlines where they belong, whatever napari lets a user do.
+
+napari can turn, mirror, move, link, copy and reorder layers one at a time. Each would part what is seen from what is
+measured and saved, so it is put back before the next click.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Image, Layer, Shapes
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from ovascope.viewer.session import Session
+
+_LAYERS_PER_CELL = 3  # the slide, a map, the outlines
+_UPRIGHT = ("down", "right")
+_PLACING_EVENTS = ("affine", "rotate", "scale", "shear", "translate", "units", "mode")
+_PROBES = np.array([(0, 0), (0, 1000), (1000, 0)])  # three points fix an affine map
+_PUT_BACK = "The slide stays as it was scanned, so that its heatmap and outlines keep their places."
+_HIDDEN = "The layer {} is hidden, since it could be mistaken for this slide's own."
+
+
+class _Pin(NamedTuple):
+    scale: tuple[float, float]
+    translate: tuple[float, float]
+    units: tuple[Any, ...]
+    drawable: bool
+
+
+class ViewGuard(QObject):
+    deleted = Signal(object)  # a pinned layer that the user has taken out of the layer list
+
+    def __init__(self, viewer: Viewer, session: Session) -> None:
+        super().__init__()
+        self.viewer, self._session = viewer, session
+        self.cells: Sequence[Layer] = ()  # the layers of a comparison, cell after cell
+        self._pins: dict[Layer, _Pin] = {}
+        self._made_on: dict[Layer, object] = {}  # the slide that was open when the user added each other layer
+        self._hidden: set[Layer] = set()
+        # napari is still in the middle of a change when it tells of it.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(session.guard(self._answer_user))
+        dims, layers, grid = viewer.dims.events, viewer.layers.events, viewer.canvas.grid.events
+        view_events = (dims.order, dims.ndisplay, viewer.scene.camera.events.orientation, grid.enabled, grid.stride)
+        for event in (*view_events, layers.reordered, layers.removed):
+            event.connect(self._on_change)
+        layers.inserted.connect(lambda event: self._watch(event.value))
+        for layer in viewer.layers:
+            self._watch(layer)
+
+    def pin(self, layer: Layer, placement: dict[str, Any], drawable: bool = True) -> None:
+        """Put one of Ovascope's layers in its place, and hold it there. Do so before it is first added."""
+        units = self._pins[layer].units if layer in self._pins else layer.units
+        self._pins[layer] = _Pin(placement["scale"], placement["translate"], units, drawable)
+        for name in _PLACING_EVENTS:
+            layer.events[name].connect(self._on_change)
+        self._put_back(layer)
+
+    def discard(self, layer: Layer | None) -> None:
+        if layer is not None:
+            self._pins.pop(layer, None)
+            if layer in self.viewer.layers:
+                self.viewer.layers.remove(layer)
+
+    def show_cells(self, cells: Sequence[Layer]) -> None:
+        """Lay pinned layers out in napari's grid; or with none, in one view."""
+        self.cells = cells
+        self.viewer.canvas.grid.update({"shape": (-1, -1), "spacing": 4})
+        self.restore()
+
+    def restore(self) -> str:
+        """Put back whatever has been changed, and return what the user should be told of that."""
+        hidden = self._hide_others()
+        if self._session.slide is None:
+            return ""
+        moved = [self._level_view(), *map(self._put_back, self._pins)]
+        self._stack()
+        self._keep_micrometres()
+        if hidden:
+            return _HIDDEN.format(hidden[0].name)
+        return _PUT_BACK if any(moved) else ""
+
+    def _on_change(self) -> None:
+        self._soon.start()
+
+    def _watch(self, layer: Layer) -> None:
+        if layer not in self._pins:
+            self._made_on[layer] = self._open_slide()
+            layer.events.visible.connect(self._on_change)
+            layer.events.units.connect(self._on_change)
+        self._on_change()
+
+    def _open_slide(self) -> tuple[str, float | None] | None:
+        """With its scale, since at another the same layer would lie elsewhere on it."""
+        slide = self._session.slide
+        return (slide.fingerprint, slide.mpp) if slide else None
+
+    def _answer_user(self) -> None:
+        for layer in list(self._pins):
+            if layer in self._pins and layer not in self.viewer.layers:
+                del self._pins[layer]
+                self.deleted.emit(layer)
+        if words := self.restore():
+            self._session.say(words)
+
+    def _level_view(self) -> bool:
+        dims, grid = self.viewer.dims, self.viewer.canvas.grid
+        wanted = [
+            (dims, "ndisplay", 2),
+            (dims, "order", tuple(range(dims.ndim))),
+            (self.viewer.scene.camera, "orientation2d", _UPRIGHT),
+            (grid, "stride", _LAYERS_PER_CELL if self.cells else 1),
+            (grid, "enabled", bool(self.cells)),
+        ]
+        wrong = [(part, name, value) for part, name, value in wanted if getattr(part, name) != value]
+        for part, name, value in wrong:
+            setattr(part, name, value)
+        return bool(wrong)
+
+    def _put_back(self, layer: Layer) -> bool:
+        pin = self._pins[layer]
+        self.viewer.layers.unlink_layers([layer])  # a link would hand this layer's place on to another
+        forbidden_tool = layer.mode == "transform" or (layer.mode != "pan_zoom" and not pin.drawable)
+        if forbidden_tool:
+            layer.mode = "pan_zoom"
+        found = [layer.data_to_world(probe) for probe in _PROBES]
+        if layer.units == pin.units and np.allclose(found, _PROBES * pin.scale + pin.translate, rtol=1e-9):
+            return forbidden_tool
+        layer.affine, layer.units = np.eye(3), pin.units
+        if not np.array_equal(layer.rotate, np.eye(2)) or layer.shear.any():
+            layer.rotate, layer.shear = np.eye(2), np.zeros(1)
+        layer.scale, layer.translate = pin.scale, pin.translate
+        return True
+
+    def _stack(self) -> None:
+        """From the bottom: the slide, its map, its outlines, and then the user's own layers."""
+        layers = self.viewer.layers
+        order = self.cells or sorted(self._pins, key=lambda layer: (isinstance(layer, Shapes), not layer.multiscale))
+        for place, layer in enumerate(layer for layer in order if layer in layers):
+            if layers[place] is not layer:
+                layers.move(layers.index(layer), place)
+
+    def _keep_micrometres(self) -> None:
+        """napari's world takes the finest unit of any layer, hidden or not, so finer ones are restated in µm."""
+        for layer in self._made_on:
+            factors = np.array([_finer_unit_in_um(unit) for unit in layer.units])
+            if (factors < 1).any():
+                layer.units = ["µm" if factor < 1 else unit for factor, unit in zip(factors, layer.units, strict=True)]
+                layer.scale, layer.translate = layer.scale * factors, layer.translate * factors
+
+    def _hide_others(self) -> list[Layer]:
+        """The user's own layers are never removed. They show again when their slide does."""
+        self._made_on = {layer: slide for layer, slide in self._made_on.items() if layer in self.viewer.layers}
+        self._hidden &= self._made_on.keys()
+        intruders = [layer for layer in self._made_on if layer.visible and not self._belongs(layer)]
+        for layer in intruders:
+            self.viewer.layers.unlink_layers([layer])
+            layer.visible = False
+        self._hidden.update(intruders)
+        for layer in [layer for layer in self._hidden if self._belongs(layer)]:
+            self._hidden.remove(layer)
+            layer.visible = True
+        return intruders
+
+    def _belongs(self, layer: Layer) -> bool:
+        """Another picture would pass for the slide or its map, and a copy of the outlines for the saved ones."""
+        if self._session.slide is None:
+            return self._made_on[layer] is None or layer.visible
+        lookalike = isinstance(layer, Image) or layer.source.parent is not None
+        return self._made_on[layer] == self._open_slide() and not lookalike and not self.cells
+
+
+def _finer_unit_in_um(unit: Any) -> float:
+    """1 for any other unit."""
+    return min(1.0, (1 * unit).to("µm").magnitude) if unit.is_compatible_with("µm") else 1.0
