@@ -20,7 +20,7 @@ from ovascope.annotations.regions import MOST_VERTICES, STAR, Annotations, Regio
 from ovascope.annotations.tangles import TangleError
 from ovascope.annotations.xml_formats import parse_xml
 from ovascope.core.errors import OvascopeError
-from ovascope.core.files import decode, head, protect, write_bytes
+from ovascope.core.files import decode, head, printable, protect, write_bytes
 from ovascope.slides.opening import MASK_MARKS
 from ovascope.slides.slide import Slide
 
@@ -132,8 +132,8 @@ def find_annotations(folder: Path, slide_name: str, slide_path: Path | None = No
     endings = [*OUTLINE_ENDINGS, *(mark + ending for mark in MASK_MARKS for ending in MASK_ENDINGS)]
     if not (slide_path and folder.samefile(slide_path.parent)):  # beside the slide, that is a picture of it
         endings += MASK_ENDINGS
-    files = {file.name.casefold(): file for file in folder.iterdir()}
-    named = (files.get((stem + ending).casefold()) for ending in endings for stem in stems)
+    files = {printable(file.name).casefold(): file for file in folder.iterdir()}
+    named = (files.get(printable(stem + ending).casefold()) for ending in endings for stem in stems)
     return next((file for file in named if file and file.is_file() and not _is_other(file)), None)
 
 

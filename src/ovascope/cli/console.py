@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn
 from rich.progress import Progress as Display
 
+from ovascope.core.files import printable
 from ovascope.core.progress import Countdown, Job, Progress, finish
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ def run(job: Job[T]) -> T:
         def watch(progress: Progress) -> None:
             nonlocal logged
             left, share = countdown.text(progress), progress.done / (progress.total or 1)
-            display.update(task, description=progress.step, completed=share, total=1, left=left)
+            display.update(task, description=printable(progress.step), completed=share, total=1, left=left)
             if progress.announce:
                 tell([progress.step])
             elif not live and time.monotonic() - logged > _LOG_EVERY_SECONDS:
@@ -44,7 +45,7 @@ def run(job: Job[T]) -> T:
 
 def tell(lines: Iterable[str]) -> None:
     for line in lines:
-        print(line, file=sys.stderr, flush=True)
+        print(printable(line), file=sys.stderr, flush=True)
 
 
 def close_batch(failures: Sequence[str], total: int) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ovascope.cli import cohorts, doctor, outlines, slides, upkeep, viewing
+from ovascope.cli.console import tell
 from ovascope.core.errors import explain
 from ovascope.core.version import __version__
 
@@ -59,5 +60,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="ovascope")
     except Exception as error:  # the last stop: a user gets a message, never a traceback
-        print(explain(error), file=sys.stderr)
+        tell([explain(error)])
         sys.exit(1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ovascope.core.errors import OvascopeError
-from ovascope.core.files import write_bytes
+from ovascope.core.files import printable, write_bytes
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress
 
@@ -37,7 +37,7 @@ def file_digest(path: Path) -> Job[str]:
     with path.open("rb") as file:
         while block := file.read(_BLOCK):
             digest.update(block)
-            yield Progress(f"Checking {path.name}", file.tell(), size)
+            yield Progress(f"Checking {printable(path.name)}", file.tell(), size)
     if size > _BLOCK:
         with suppress(OvascopeError):  # a read-only cache is still of use
             write_bytes(memo, digest.hexdigest().encode())

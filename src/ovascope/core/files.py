@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import os
-import tempfile
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,11 +16,22 @@ import charset_normalizer
 from ovascope.core.errors import OvascopeError
 from ovascope.core.folders import cache_folder
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` as UTF-8 can hold it. Python keeps a file name's undecodable byte as a surrogate; it becomes %E9."""
+    return _SURROGATE.sub(lambda found: f"%{ord(found[0]) & 255:02X}", text)
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex}.part"
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path to write to, which becomes `path` only if the block ends well."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    draft = _draft_in(path.parent)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
@@ -38,7 +49,10 @@ def require_writable(*folders: Path) -> None:
     """Before long work, whose result would have nowhere to go. It makes no folder."""
     for folder in folders:
         try:
-            tempfile.TemporaryFile(dir=next(p for p in (folder, *folder.absolute().parents) if p.exists())).close()
+            # Not tempfile: on Windows it answers a refusal by trying another name, 2^31 times.
+            probe = _draft_in(next(place for place in (folder, *folder.absolute().parents) if place.exists()))
+            probe.touch()
+            probe.unlink(missing_ok=True)
         except OSError as error:
             raise _cannot_write(folder, error) from error
 
@@ -54,8 +68,12 @@ def write_bytes(path: Path, content: bytes) -> None:
         draft.write_bytes(content)
 
 
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, printable(text).encode())
+
+
 def write_json(path: Path, content: Any) -> None:
-    write_bytes(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -63,7 +81,7 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     table = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
     table.writerow({column: _inert(column) for column in table.fieldnames})
     table.writerows({column: _inert(cell) for column, cell in row.items()} for row in rows)
-    write_bytes(path, text.getvalue().encode())
+    write_text(path, text.getvalue())
 
 
 def _inert(cell: Any) -> Any:

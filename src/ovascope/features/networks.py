@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ovascope.core.errors import OvascopeError, WeightsError
-from ovascope.core.files import head
+from ovascope.core.files import head, printable
 from ovascope.core.triton import import_timm
 from ovascope.features.extractors import EXTRACTORS, Extractor
 from ovascope.features.layouts import LAYOUTS, State
@@ -85,10 +85,12 @@ def load_network(extractor: Extractor, path: Path) -> nn.Module:
 def read_state(path: Path) -> State:
     try:
         # By content, since Hugging Face's cache keeps files under their digests.
-        if head(path, 9)[8:] == b"{":
-            state = safetensors.torch.load_file(path)
-        else:
+        if head(path, 9)[8:] != b"{":
             state = torch.load(path, map_location="cpu", weights_only=True)
+        elif printable(str(path)) == str(path):
+            state = safetensors.torch.load_file(path)
+        else:  # safetensors maps a file only if its path is UTF-8
+            state = safetensors.torch.load(path.read_bytes())
         return dict(state.get("model", state))
     except (
         safetensors.SafetensorError,
