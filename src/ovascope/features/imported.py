@@ -10,23 +10,11 @@ from numpy.typing import NDArray
 
 from ovascope.core.errors import OvascopeError
 from ovascope.features.bag import Bag
+from ovascope.features.folders import ENDINGS as ENDINGS
+from ovascope.features.folders import feature_files as feature_files
 from ovascope.features.spec import FeatureSpec
 from ovascope.features.store import is_ours, open_h5, read_our_bag
 from ovascope.slides.patches import Patches
-
-ENDINGS = (".h5", ".hdf5", ".pt")
-
-
-def feature_files(folder: Path, extractor: str) -> dict[Path, str]:
-    """The feature files in `folder` or in its subfolder for `extractor`, with their slides' names."""
-    if not folder.is_dir():
-        raise OvascopeError(f"{folder} is not a folder. Give the folder that holds the feature files.")
-    for place in (folder / extractor, folder / f"features_{extractor}", folder / "h5_files", folder):
-        files = [file for file in sorted(place.glob("[!.]*")) if file.suffix.lower() in ENDINGS]
-        placed = {file.stem for file in files if file.suffix.lower() != ".pt"}  # .h5 also has the positions
-        if files:
-            return {f: f.stem for f in files if f.suffix.lower() != ".pt" or f.stem not in placed}
-    raise OvascopeError(f"Neither {folder} nor {folder / extractor} holds feature files (.h5 or .pt).")
 
 
 def find_features(folder: Path, slide_name: str, extractor: str) -> Path:

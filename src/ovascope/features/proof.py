@@ -11,10 +11,13 @@ from ovascope.features.imported import read_bag
 from ovascope.features.similarity import unit
 from ovascope.features.weights import Weights
 from ovascope.slides.opening import open_slide
-from ovascope.slides.tiling import patch_size, read_patch
+from ovascope.slides.tiling import PATCH_PX, patch_size, read_patch
 
 _SLIDES, _PATCHES = 5, 8
 _LEAST_COSINE = 0.995  # another library's resizing stays above this; other weights or scaling fall far below
+_SAME_SIZE = 0.05
+# TRIDENT and CLAM cut 256 px at a scan's nominal 20x or 40x, which scanners put between 0.44 and 0.55 µm/px.
+_NOMINAL_SIZE = 0.15
 
 
 def reproduce(cases: Sequence[tuple[Path, float | None, Path]], weights: Weights, device: str) -> Job[None]:
@@ -26,7 +29,7 @@ def reproduce(cases: Sequence[tuple[Path, float | None, Path]], weights: Weights
         yield Progress(f"Comparing the features with {weights.extractor.name}'s", done, len(chosen))
         with open_slide(path, mpp) as slide:
             bag = read_bag(file, slide.mpp)
-            if bag.patches is None or abs(bag.patches.size / patch_size(slide) - 1) > 0.05:
+            if bag.patches is None or not _is_20x(bag.patches.size, patch_size(slide)):
                 raise OvascopeError(f"The patches of {file.name} are not known to be 128 µm across, as ours are.")
             rows = np.argsort(bag.patches.corners[:, 1])[:: max(1, len(bag) // _PATCHES)][:_PATCHES]
             pixels = [read_patch(slide, x, y, bag.patches.size) for x, y in bag.patches.corners[rows].tolist()]
@@ -34,3 +37,9 @@ def reproduce(cases: Sequence[tuple[Path, float | None, Path]], weights: Weights
         same = ours.shape == theirs.shape and (unit(ours) * unit(theirs)).sum(axis=1).min() >= _LEAST_COSINE
         if not (same and abs(np.linalg.norm(ours) / np.linalg.norm(theirs.astype(np.float32)) - 1) < 0.02):
             raise OvascopeError(f"Ovascope's {weights.extractor.name} does not reproduce {file.name}.")
+
+
+def _is_20x(their_px: int, our_px: int) -> bool:
+    """Both are a patch's side at level 0."""
+    nominal = their_px % PATCH_PX == 0
+    return abs(their_px / our_px - 1) <= (_NOMINAL_SIZE if nominal else _SAME_SIZE)
