@@ -1,9 +1,11 @@
 """Real failures of the machine, met by real processes."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,10 +13,14 @@ import tifffile
 from helpers import drawn_slide, read_table, section
 
 from ovascope import OvascopeError, open_slide
+from ovascope.annotations.files import find_annotations
 from ovascope.core.cache import in_use, trim
 from ovascope.core.digests import sampled_digest
+from ovascope.core.files import require_writable, write_csv, write_json
 from ovascope.core.progress import finish
-from ovascope.features.imported import read_bag
+from ovascope.features.imported import find_features, read_bag
+from ovascope.features.networks import read_state
+from ovascope.features.weights import local_weights
 from ovascope.slides.pyramid import build_pyramid, needs_pyramid
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
@@ -69,6 +75,53 @@ def test_a_disk_that_fills_up_leaves_no_part_of_a_file(ovascope, slide, tmp_path
         path for folder in (own_folders, tmp_path) for path in folder.rglob("*") if path.suffix in (".h5", ".part")
     ]
     assert ovascope(*extract).status == 0
+
+
+def test_a_folder_that_refuses_is_tried_once_on_windows_too(tmp_path, monkeypatch):
+    tries = []
+
+    def refuse(path, *_, **__):
+        tries.append(path)
+        assert len(tries) == 1
+        raise PermissionError(13, "Access is denied")
+
+    require_writable(tmp_path / "new")
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setattr("tempfile._os", SimpleNamespace(**vars(os) | {"name": "nt", "open": refuse}))
+    monkeypatch.setattr(os, "open", refuse)
+    with pytest.raises(OvascopeError, match="Permission denied"):
+        require_writable(tmp_path)
+
+
+def test_text_that_utf8_cannot_hold_is_written_with_escapes(tmp_path):
+    row = {"caf\udce9": "é \udcff \ud800"}
+    write_json(tmp_path / "a.json", row)
+    write_csv(tmp_path / "a.csv", [row])
+    expected = {"caf%E9": "é %FF %00"}
+    assert json.loads((tmp_path / "a.json").read_bytes()) == expected and read_table(tmp_path / "a.csv") == [expected]
+
+
+@pytest.fixture
+def latin1_folder(tmp_path):
+    """A slide with its outlines, and a file that is no slide. No name is UTF-8."""
+    if sys.platform != "linux":
+        pytest.skip("other systems allow no such names")
+    drawn_slide(tmp_path / "a.svs", outline=True)
+    (folder := tmp_path / "d\udce9p\udcf4t").mkdir()
+    for ending in ("svs", "geojson"):
+        (tmp_path / f"a.{ending}").rename(folder / f"caf\udce9.{ending}")
+    (folder / "bris\udce9.svs").write_text("no slide")
+    return folder
+
+
+def test_weights_features_and_outlines_under_names_that_are_not_utf8(ovascope, tiny, latin1_folder):
+    row, weights = tiny.weights.extractor, shutil.copy(tiny.weights.path, latin1_folder / "poids\udce9")
+    run = ovascope("extract", latin1_folder, "--extractor", "tiny", "--weights", weights, "--out", latin1_folder)
+    assert run.status == 1 and "bris%E9" in run.err
+    assert local_weights(row) == weights and read_state(weights).keys() == read_state(tiny.weights.path).keys()
+    theirs = (latin1_folder / "tiny/caf%E9.h5").rename(latin1_folder / "tiny/caf\udce9.h5")
+    assert find_features(latin1_folder, "caf%E9", "tiny") == theirs and len(read_bag(theirs)) > 10
+    assert find_annotations(latin1_folder, "caf%E9") == latin1_folder / "caf\udce9.geojson"
 
 
 def test_processes_on_one_slide_all_end_with_its_result(ovascope, model, tmp_path, own_folders):

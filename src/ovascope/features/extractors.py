@@ -83,6 +83,7 @@ _ROWS = [
         width=768,
         repository="jamesdolezal/CTransPath",  # a mirror: the makers publish on Google Drive only
         file="ctranspath.pth",
+        sha256="7c998680060c8743551a412583fac689db43cec07053b72dfec6dcd810113539",  # the makers' file
         megabytes=111,
         licence="GPL-3.0, non-commercial academic use",
     ),

@@ -1,16 +1,14 @@
 """Finding an extractor's weights: the user's file, or Hugging Face. Never any others."""
 
-import threading
-from concurrent.futures import Future, wait
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ovascope.core.digests import file_digest
 from ovascope.core.errors import WeightsError
 from ovascope.core.files import write_bytes
 from ovascope.core.folders import data_folder
-from ovascope.core.progress import Job, Progress
+from ovascope.core.progress import Job, Progress, finish
 from ovascope.features.extractors import Extractor
 from ovascope.features.spec import FeatureSpec
 from ovascope.slides.tissue import TissueRule
@@ -33,8 +31,8 @@ def find_weights(extractor: Extractor, file: Path | None = None, needed: str | N
     """`needed` is the SHA-256 that a trained model asks for; any other weights are then refused."""
     if file and not file.is_file():
         raise WeightsError(f"{file} does not exist. Give the path of the {extractor.name} weights file.")
-    path = file or _remembered(needed or extractor.name)
-    if path is None and needed and extractor.sha256 not in (None, needed):
+    path = file or local_weights(extractor, needed)
+    if path is None and needed and not _is_published(extractor, needed):
         raise WeightsError(
             f"This model was trained with its own {extractor.name} weights (SHA-256 {needed[:12]}), "
             "not the published ones. Give that file (--weights FILE on the command line)."
@@ -45,35 +43,51 @@ def find_weights(extractor: Extractor, file: Path | None = None, needed: str | N
     if expected and found != expected:
         raise WeightsError(
             f"{path} is not the {extractor.name} weights file that is needed: its SHA-256 is {found[:12]}, "
-            f"not {expected[:12]}. Give the right file, or delete this one if its download was damaged."
+            f"not {expected[:12]}. Give the right file (--weights FILE on the command line), "
+            "or delete this one if its download was damaged."
         )
     if file:
+        _remember(found, file)
         # Other weights than the published ones are used again only by a model that asks for them.
-        for key in [found] + [extractor.name] * (found == extractor.sha256 or not extractor.repository):
-            write_bytes(data_folder() / "weights" / key, str(file.absolute()).encode())
+        if _is_published(extractor, found):
+            _remember(extractor.name, file)
     return Weights(extractor, path.absolute(), found)
+
+
+def _is_published(extractor: Extractor, sha256: str | None) -> bool:
+    """True also if either digest is unknown."""
+    return sha256 is None or extractor.sha256 in (None, sha256)
+
+
+def _remember(key: str, file: Path) -> None:
+    write_bytes(data_folder() / "weights" / key, os.fsencode(file.absolute()))
 
 
 def _remembered(key: str) -> Path | None:
     """Where the user last gave a file of this digest or extractor, so that they need give it only once."""
     note = data_folder() / "weights" / key
-    path = Path(note.read_text("utf-8")) if note.is_file() else None
+    path = Path(os.fsdecode(note.read_bytes())) if note.is_file() else None
     return path if path and path.is_file() else None
 
 
 def local_weights(extractor: Extractor, needed: str | None = None) -> Path | None:
     """The file that would be used, if it is on this machine."""
-    published = needed is None or extractor.sha256 in (None, needed)
-    return _remembered(needed or extractor.name) or (_downloaded(extractor) if published else None)
+    if path := _remembered(needed or extractor.name):
+        return path
+    path = _downloaded(extractor)
+    # A model may have been trained on a mirror's file before its makers' digest was pinned.
+    if path and (_is_published(extractor, needed) or finish(file_digest(path)) == needed):
+        return path
+    return None
 
 
 def download_notice(extractor: Extractor, needed: str | None = None) -> str | None:
     """What the user should know before the weights are fetched; None if they are here."""
     if local_weights(extractor, needed):
         return None
-    if not extractor.repository or (needed and extractor.sha256 not in (None, needed)):
+    if not extractor.repository or not _is_published(extractor, needed):
         return f"It needs its own {extractor.name} weights file."
-    access = " It is gated: ask its makers for access first." * extractor.gated
+    access = " It is gated: ask its makers for access first." if extractor.gated else ""
     return f"{extractor.name} must be downloaded ({extractor.size}). Licence: {extractor.licence}.{access}"
 
 
@@ -87,41 +101,18 @@ def _downloaded(extractor: Extractor) -> Path | None:
 
 
 def _download(extractor: Extractor) -> Job[Path]:
-    if path := _downloaded(extractor):
-        return path
     if not extractor.repository:
         raise WeightsError(
             f"{extractor.name} names no repository. Give its weights (--weights FILE on the command line)."
         )
-    from huggingface_hub import hf_hub_download
-    from tqdm import tqdm
-
-    received = 0.0
-    outcome: Future[str] = Future()
-
-    class Counter(tqdm):
-        def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(disable=True)
-
-        def update(self, n: float | None = 1) -> None:
-            nonlocal received
-            received += n or 0
-
-    def fetch() -> None:
-        try:
-            where = (extractor.repository, extractor.file)
-            outcome.set_result(hf_hub_download(*where, revision=extractor.revision, tqdm_class=Counter))
-        except Exception as error:  # handed to the waiting thread, which names the cause
-            outcome.set_exception(error)
+    from ovascope.features.download import download  # huggingface_hub is slow to import
 
     step = f"Downloading {extractor.name} ({extractor.size}; licence: {extractor.licence})"
     yield Progress(step, announce=True)
-    threading.Thread(target=fetch, daemon=True).start()  # a daemon, so that Cancel need not wait for it
-    while not wait([outcome], timeout=0.2).done:
-        yield Progress(step, min(received / 1e6, extractor.megabytes), extractor.megabytes)
-    if error := outcome.exception():
+    try:
+        return (yield from download(extractor.repository, extractor.file, extractor.revision, step))
+    except Exception as error:  # huggingface_hub's and its HTTP client's, which differ between versions
         raise WeightsError(_how_to_get(extractor, error)) from error
-    return Path(outcome.result())
 
 
 def _how_to_get(extractor: Extractor, error: BaseException) -> str:
