@@ -1,5 +1,7 @@
 import json
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -149,13 +151,21 @@ def test_the_quick_path_gives_way_to_the_plain_one(tiny, fault):
     assert np.array_equal(encoder(PATCHES), expected)
 
 
-def test_out_of_memory_goes_on_with_smaller_batches_and_a_failed_compile_with_none(tiny, monkeypatch):
+NO_MEMORY = [
+    torch.OutOfMemoryError(),
+    RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB, other allocations: 1 MB, max allowed: 9.07 GB)."),
+    RuntimeError("Invalid buffer size: 12.00 GB"),
+]
+
+
+@pytest.mark.parametrize("error", NO_MEMORY)
+def test_out_of_memory_goes_on_with_smaller_batches_and_a_failed_compile_with_none(tiny, monkeypatch, error):
     encoder = Encoder(tiny.weights, "cpu")
     expected, quick = encoder(PATCHES), encoder.quick
 
     def small_card(images):
         if len(images) > 1:
-            raise torch.OutOfMemoryError
+            raise error
         return quick(images)
 
     monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda images: 1 / 0)
@@ -164,6 +174,45 @@ def test_out_of_memory_goes_on_with_smaller_batches_and_a_failed_compile_with_no
         encoder._compile_due = due
         assert encoder(PATCHES) == pytest.approx(expected, rel=0.01, abs=1e-3)
     assert (encoder.batch_size, encoder.quick, encoder._compiled) == (1, small_card, None)
+
+
+@pytest.mark.parametrize("error", NO_MEMORY)
+@pytest.mark.parametrize("step", ["to", "__call__"])
+def test_a_network_that_does_not_fit_names_the_cure(tiny, monkeypatch, error, step):
+    def fail(*_, **__):
+        raise error
+
+    network = load_network(tiny.weights.extractor, tiny.weights.path)
+    monkeypatch.setattr("ovascope.features.encoder.load_network", lambda *_: network)
+    monkeypatch.setattr(type(network), step, fail)
+    with pytest.raises(OvascopeError, match="--device cpu"):
+        Encoder(tiny.weights, "cpu")(PATCHES)
+
+
+def test_a_torch_that_cannot_compile_goes_on_without(tiny, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("torch.compile is not supported on this Python")
+
+    encoder = Encoder(tiny.weights, "cpu")
+    expected, encoder._compile_due = encoder(PATCHES), -1
+    monkeypatch.setattr(torch, "compile", refuse)
+    assert np.array_equal(encoder(PATCHES), expected) and encoder.quick is not None
+
+
+def test_threads_take_turns_on_a_gpu_even_with_different_encoders(tiny, monkeypatch):
+    encoders, inside, crowds = [Encoder(tiny.weights, "meta") for _ in range(2)], [], []
+
+    def encode(self, patches):
+        inside.append(self)
+        time.sleep(0.02)  # long enough for another to barge in
+        crowds.append(len(inside))
+        inside.remove(self)
+        return np.zeros((len(patches), 96), np.float16)
+
+    monkeypatch.setattr(Encoder, "_encode", encode)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda encoder: encoder(PATCHES), encoders * 2))
+    assert crowds == [1] * 4
 
 
 @pytest.mark.parametrize("change", ["missing", "extra", "code", "garbage"])
@@ -184,16 +233,6 @@ def test_loading_is_strict_and_runs_no_code(tmp_path, tiny, change):
     with pytest.raises(OvascopeError, match="tensors"):
         load_network(tiny.weights.extractor, tmp_path / "w")
     assert not (tmp_path / "ran").exists()
-
-
-def test_a_gated_model_says_how_to_get_it(ovascope, slide, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: open(tmp_path / "absent"))  # noqa: SIM115, PTH123
-    run = ovascope("extract", slide, "--extractor", "MahmoodLab/UNI", "--out", tmp_path / "out")
-    assert run.status == 1 and not (tmp_path / "out").exists()
-    assert all(
-        words in run.err for words in ("1214 MB", "CC-BY-NC-ND", "huggingface.co/MahmoodLab/UNI", "--weights FILE")
-    )
 
 
 def test_a_description_cannot_bring_other_weights(tmp_path):

@@ -1,21 +1,42 @@
 """Choosing where torch computes. Torch is imported only when asked."""
 
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 from ovascope.core.errors import OvascopeError
+
+_gpu_turn = threading.Lock()
+# Only CUDA's allocator raises torch.OutOfMemoryError. Apple's, and CUDA's libraries, raise RuntimeErrors that say so.
+_NO_MEMORY = ("out of memory", "Invalid buffer size", "_STATUS_ALLOC_FAILED")
 
 
 def choose_device(name: str = "auto") -> str:
     import torch
 
-    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    best = "cpu"
+    if torch.cuda.is_available():
+        best = "cuda"
+    elif torch.backends.mps.is_available():
+        best = "mps"
     if name == "auto":
         return best
     kind, _, number = name.partition(":")
     if name in ("cpu", best) or (kind == best == "cuda" and number in map(str, range(torch.cuda.device_count()))):
         return name
     raise OvascopeError(f"This machine has no device {name!r}. Use --device {best}, or leave the option out.")
+
+
+def turn_on(device: str) -> AbstractContextManager[object]:
+    """Hold it while computing. Two threads at once crash Apple's GPU, and can fill any GPU's memory."""
+    return nullcontext() if device == "cpu" else _gpu_turn
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    import torch
+
+    said = isinstance(error, RuntimeError) and any(words in str(error) for words in _NO_MEMORY)
+    return said or isinstance(error, torch.OutOfMemoryError)
 
 
 @cache

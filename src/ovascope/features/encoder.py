@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from ovascope.core.errors import OvascopeError, trace
 from ovascope.core.memory import reuse_freed_memory
-from ovascope.features.devices import choose_device
+from ovascope.features.devices import choose_device, is_out_of_memory, turn_on
 from ovascope.features.networks import load_network
 from ovascope.features.shortcuts import quick_copy, quick_dtype
 from ovascope.features.weights import Weights
@@ -29,7 +29,7 @@ _COMPILE_AFTER_SECONDS = 30  # about what compiling costs, and more than one sli
 class Encoder:
     """Runs a quick copy of the network, and gives way to the plain one if that fails or strays from it.
 
-    On a CPU, several threads may call it at once.
+    Several threads may call it at once. On a GPU they take turns, with those of every other encoder.
     """
 
     def __init__(self, weights: Weights, device: str) -> None:
@@ -38,17 +38,31 @@ class Encoder:
         self.device = torch.device(device)
         # Large batches fall out of a CPU's cache and run slower.
         self.batch_size = {"cuda": 256, "mps": 32}.get(self.device.type, 4)
-        self._plain = load_network(row, weights.path).to(self.device)
         self.dtype = quick_dtype(self.device)
         self.quick: nn.Module | None = None
+        self._compiled: Callable[[Tensor], Tensor] | None = None
+        self._compile_due = _COMPILE_AFTER_SECONDS if self.device.type == "cuda" else math.inf
+        self._batches, self._seconds, self._trusted = itertools.count(1), 0.0, False
+        network = load_network(row, weights.path)
+        try:
+            with turn_on(device):
+                self._move_in(network)
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                raise self._too_large() from error
+            raise
+
+    def _move_in(self, network: nn.Module) -> None:
+        self._plain = network.to(self.device)
+        self._mean = 255 * torch.tensor(self.extractor.mean, device=self.device).view(3, 1, 1)
+        self._std = 255 * torch.tensor(self.extractor.std, device=self.device).view(3, 1, 1)
         try:
             self.quick = quick_copy(self._plain, self.device, self.dtype)
         except (RuntimeError, AttributeError) as error:  # too little memory, or a torch without some operation
             trace(error)
-        self._compiled: Callable[[Tensor], Tensor] | None = None
-        self._compile_due = _COMPILE_AFTER_SECONDS if self.device.type == "cuda" else math.inf
-        self._batches, self._seconds, self._trusted = itertools.count(1), 0.0, False
-        self._mean, self._std = (255 * torch.tensor(v, device=device).view(3, 1, 1) for v in (row.mean, row.std))
+
+    def _too_large(self) -> OvascopeError:
+        return OvascopeError(f"{self.extractor.name} does not fit in the GPU's free memory. Use --device cpu.")
 
     def buffer(self, shape: tuple[int, ...]) -> NDArray[np.uint8]:
         """Room for a batch of patches, which a GPU can fetch without another copy."""
@@ -58,15 +72,16 @@ class Encoder:
     def __call__(self, patches: NDArray[np.uint8]) -> NDArray[np.float16]:
         parts, done = [np.empty((0, self.extractor.width), np.float16)], 0
         while done < len(patches):
-            try:
-                parts.append(self._encode(patches[done : done + self.batch_size]))
-                done += len(parts[-1])
-            except torch.OutOfMemoryError as error:
-                if self.batch_size == 1:
-                    raise OvascopeError(
-                        f"{self.extractor.name} does not fit in the GPU's free memory. Use --device cpu."
-                    ) from error
-                self.batch_size //= 2
+            with turn_on(self.device.type):
+                try:
+                    parts.append(self._encode(patches[done : done + self.batch_size]))
+                    done += len(parts[-1])
+                except RuntimeError as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    if self.batch_size == 1:
+                        raise self._too_large() from error
+                    self.batch_size //= 2
         return np.concatenate(parts)
 
     def _encode(self, patches: NDArray[np.uint8]) -> NDArray[np.float16]:
@@ -88,8 +103,7 @@ class Encoder:
         if (quick := self.quick) is None:
             return None
         if self._seconds > self._compile_due:
-            self._compiled, self._compile_due = torch.compile(quick, dynamic=False), math.inf
-            self._trusted = False
+            self._compile(quick)
         compiled = self._compiled if len(images) == self.batch_size else None  # another size would compile again
         try:
             with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
@@ -99,12 +113,22 @@ class Encoder:
             if (self._trusted and next(self._batches) % _CHECK_EVERY) or self._agrees(features[:2], images[:2]):
                 self._trusted |= compiled is self._compiled
                 return features
-        except torch.OutOfMemoryError:
-            raise
         except Exception as error:  # compilers fail in many ways, and none of them need stop the work
+            if is_out_of_memory(error):
+                raise
             trace(error)
-        self._compiled, self.quick = None, None if compiled is None else quick
+        self._compiled = None
+        if compiled is None:
+            self.quick = None
         return None
+
+    def _compile(self, quick: nn.Module) -> None:
+        self._compile_due = math.inf
+        try:
+            self._compiled = torch.compile(quick, dynamic=False)
+            self._trusted = False
+        except RuntimeError as error:  # torch refuses at once on a Python that its compiler does not know
+            trace(error)
 
     def _agrees(self, features: Tensor, images: Tensor) -> bool:
         return bool(functional.cosine_similarity(features.float(), self._plain(images)).min() >= _LEAST_COSINE)
