@@ -2,10 +2,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 
+import distributed
 import torch
 
 from ovascope import OvascopeError
+from ovascope.batch import cluster
 from ovascope.batch.pool import Pool
 from ovascope.batch.turns import Failure
 from ovascope.core.progress import Progress, finish
@@ -52,3 +55,29 @@ def test_cancelling_closes_the_running_jobs_and_starts_no_more():
 def test_one_core_for_a_thread_leaves_the_others_theirs():
     with ThreadPoolExecutor(1, initializer=keep_to_one_core) as lane, ThreadPoolExecutor(1) as other:
         assert [pool.submit(torch.get_num_threads).result() for pool in (lane, other)] == [1, cores()]
+
+
+def test_workers_that_paused_for_memory_are_told_of_and_waited_for():
+    def job():
+        yield Progress("Extracting")
+        return 7
+
+    local = {"host": "127.0.0.1", "protocol": "tcp"}
+    workers = {0: {"cls": cluster._Worker, "options": {**local, "nthreads": 1, "memory_limit": "1 MB"}}}
+    with distributed.SpecCluster(workers, {"cls": cluster._Scheduler, "options": local}) as running:
+        worker = running.workers[0]
+        while worker.status.name != "paused" or running.scheduler.running:
+            time.sleep(0.02)
+        batch = Pool(running.scheduler_address).run("All", [job])
+        _, first, second = islice(batch, 3)
+        assert "--memory-limit 0" in first.step and first.step == second.step
+        assert first.announce and not second.announce and not second.total
+        worker.memory_manager.memory_limit = 1 << 50
+        assert finish(batch) == [7]
+
+
+def test_no_worker_is_given_a_gpu_that_cuda_does_not_see(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0,-1,1")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [env["CUDA_VISIBLE_DEVICES"] for env in Pool().environments(9, training=False)] == ["2", "0"]

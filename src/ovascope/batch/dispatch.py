@@ -18,6 +18,7 @@ from ovascope.core.progress import Job, Progress
 T = TypeVar("T")
 # Dask would put its own thread and allocator settings into this process's environment, for good.
 _SETTINGS = {"logging.distributed": "critical", "distributed.nanny.pre-spawn-environ": {}}
+_PAUSED = "Every Dask worker has paused at its memory limit. Start them again with `dask worker --memory-limit 0`"
 Where: TypeAlias = str | list[dict[str, str]]  # a scheduler's address, or the environments of workers to start here
 
 
@@ -29,11 +30,18 @@ def dispatch(where: Where, step: str, jobs: Sequence[Callable[[], Job[T]]], trai
             client.submit(_work, _Sealed(job), training, topic, number, key=f"{topic}-{number}", priority=-number)
             for number, job in enumerate(jobs)
         ]
+        told = False
         while waiting := [number for number, future in enumerate(futures) if not future.done()]:
             if client.status != "running":
                 break
             done = len(jobs) - len(waiting) + sum(shares[number] for number in waiting)
-            yield Progress(step if client.nthreads() else "Waiting for workers", done, len(jobs))
+            workers = client.scheduler_info(n_workers=-1).get("workers", {})
+            statuses = {worker["status"] for worker in workers.values()}
+            if statuses == {"paused"}:
+                yield Progress(_PAUSED, announce=not told)
+                told = True
+            else:
+                yield Progress(step if statuses else "Waiting for workers", done, len(jobs))
             with suppress(TimeoutError):
                 distributed.wait([futures[n] for n in waiting], REPORT_EVERY_SECONDS, "FIRST_COMPLETED")
         return [_outcome(future) for future in futures]
