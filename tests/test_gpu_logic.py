@@ -7,14 +7,15 @@ import pytest
 import torch
 from helpers import section, trident_file
 
+from ovascope.batch.pool import Pool
 from ovascope.core.progress import finish
 from ovascope.features import encoder, shortcuts
 from ovascope.features.similarity import unit
 from ovascope.models.aggregators import AGGREGATORS
+from ovascope.study.crossval import _workers_on_a_device
 from ovascope.training import loop
 from ovascope.training.fits import BagFile, Fit
 from ovascope.training.recipe import Training
-from ovascope.training.replay import Replayer
 
 
 def test_the_compiled_network_takes_whole_batches_in_half_precision(tiny, monkeypatch):
@@ -35,33 +36,43 @@ def test_the_compiled_network_takes_whole_batches_in_half_precision(tiny, monkey
 
 
 @pytest.mark.parametrize("name", AGGREGATORS)
-def test_a_training_step_never_asks_for_a_value_and_so_can_be_recorded(name):
+def test_a_training_step_never_asks_for_a_value_and_so_never_waits_for_the_device(name):
     network = AGGREGATORS[name](16, 3).to("meta")  # whose tensors have none, and mix with no other device's
     logits, on_patches = network.train_on(torch.empty(9000, 16, device="meta"), 1)
     (loop.focal_loss(logits, 1, 0.5, 2) + (0 if on_patches is None else on_patches)).backward()
     assert all(parameter.grad is not None for parameter in network.parameters())
 
 
+def small_fit(folder, name, size, settings):
+    rng, examples = np.random.default_rng(0), []
+    for number in range(4):
+        path = trident_file(folder / f"{number}.h5", rng.normal(size=(size, 8)) + 3 * np.eye(8)[number % 2])
+        examples.append((BagFile(path, None, path.name, path.name, size), number % 2))
+    return Fit(name, 8, 2, False, settings, 0, examples, examples, [bag for bag, _ in examples], folder)
+
+
 @pytest.mark.parametrize("name", AGGREGATORS)
 def test_training_learns_in_half_precision(name, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "HALF_PRECISION_ON", ("cpu",))
     monkeypatch.setattr("ovascope.models.layers.has_onednn", lambda: False)
-    rng, examples = np.random.default_rng(0), []
-    for number, size in enumerate([520 if name == "max" else 20] * 4):  # past its shortcut's start
-        path = trident_file(tmp_path / f"{number}.h5", rng.normal(size=(size, 8)) + 3 * np.eye(8)[number % 2])
-        examples.append((BagFile(path, None, path.name, path.name, size), number % 2))
     settings = Training(epochs=25 if name == "max" else 8, learning_rate=1e-3)  # the scaler skips the first steps
-    fit = Fit(name, 8, 2, False, settings, 0, examples, examples, [bag for bag, _ in examples], tmp_path)
+    fit = small_fit(tmp_path, name, 520 if name == "max" else 20, settings)  # past its shortcut's start
     finish(loop.run_fit(fit, "cpu"))
     assert fit.scores[0].argmax(axis=1).tolist() == [0, 1, 0, 1]
 
 
-def test_a_recording_that_does_nothing_is_not_trusted():
-    weight = torch.nn.Parameter(torch.ones(3))
+def test_training_needs_no_foreach_kernels_which_apples_gpu_lacks(tmp_path, monkeypatch):
+    for check in ("_device_has_foreach_support", "_has_foreach_support"):
+        monkeypatch.setattr(f"torch.nn.utils.clip_grad.{check}", lambda *arguments: False)
+    fit = small_fit(tmp_path, "mean", 20, Training(epochs=8, learning_rate=1e-3))
+    finish(loop.run_fit(fit, "cpu"))
+    assert fit.scores[0].argmax(axis=1).tolist() == [0, 1, 0, 1]
 
-    def step(number):
-        weight.grad = torch.arange(3.0)
 
-    replayer = Replayer(step, [weight], lambda step: step() or (lambda: None))
-    replayer.run(0, may_record=True)
-    assert not replayer.recordings and weight.grad.tolist() == [0, 1, 2]
+@pytest.mark.parametrize(("gpus", "workers", "on_each"), [("0", 4, 4), ("0,1", 3, 2), ("0,1", None, 1)])
+def test_workers_share_half_of_their_gpus_memory(monkeypatch, gpus, workers, on_each):
+    monkeypatch.setattr("ovascope.batch.pool.choose_device", lambda name: "cuda")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (8000, 9000))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
+    sharing = _workers_on_a_device(Pool(workers=workers), 15)
+    assert loop.bag_budget_bytes(torch.device("cuda"), sharing) == 4000 / on_each

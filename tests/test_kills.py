@@ -34,9 +34,12 @@ def start():
 
 
 def kill_after(process, seconds):
+    """Whether it was the kill that ended the process."""
     process.join(seconds)
     process.kill()
     process.join()
+    assert process.exitcode <= 0  # above that, it failed by itself
+    return process.exitcode < 0
 
 
 @pytest.mark.parametrize("work", ["extraction", "pyramid", "training"])
@@ -62,7 +65,10 @@ def test_the_next_run_ends_with_the_same_result(start, tmp_path, own_folders, wo
     assert finished() == expected != {}
     whole = time.monotonic() - began
     for _ in range(KILLS):
-        kill_after(start(work, source, out), rng.uniform(0.2, 1) * whole)
+        delay = rng.uniform(0.2, 1) * whole
+        while not kill_after(start(work, source, out), delay):  # it was done first, which proves nothing
+            shutil.rmtree(out), shutil.rmtree(own_folders / "cache")
+            delay *= 0.7
         assert finished() == expected
 
 
@@ -74,5 +80,5 @@ def test_every_edit_that_was_made_is_there_after_a_kill(start, slide, tmp_path):
         while not made.exists():
             assert process.is_alive()
             time.sleep(0.01)
-        kill_after(process, rng.uniform(0, 0.2))
+        assert kill_after(process, rng.uniform(0, 0.2))
         assert len(Workspace().regions(name)) - json.loads(made.read_text()) in (0, 1)

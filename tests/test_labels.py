@@ -3,11 +3,12 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from helpers import DATA, real_files
+from helpers import DATA, real_files, write_table
 
 from ovascope import OvascopeError
-from ovascope.training.classes import order_classes
-from ovascope.training.labels import Row, read_labels
+from ovascope.core.errors import refuse
+from ovascope.training.classes import order_classes, spelled_alike, tumour_free
+from ovascope.training.labels import Row, labels_from, read_labels
 from ovascope.training.matching import match_files
 
 CLEAN = [("007", "HGSC", 0.5), ("é2", "CC", 0.25), ("c", "HGSC", None)]
@@ -73,6 +74,67 @@ def test_other_organs_keep_their_words(tmp_path):
     assert [row.label for row in read_labels(tmp_path / "a.csv").rows] == ["clear cell"] * 3 + ["ER+", "ER-"]
 
 
+@pytest.mark.parametrize(
+    "cell", ["[Not Available]", "pending", "Unclassified", "not reported", "'--", "?", "#N/A", "awaiting review", "TBC"]
+)
+def test_a_placeholder_is_no_class(tmp_path, cell):
+    typed = {"a": "x", "b": cell}
+    for labels in (read_labels(write_table(tmp_path / "a.csv", typed.items())), labels_from(typed)):
+        assert [row.label for row in labels.rows] == ["x"] and "b has no label" in labels.problems[0]
+
+
+def test_tumour_free_spellings():
+    free = ["non-tumor", "Non tumour", "no carcinoma", "tumour-free", "Solid Tissue Normal", "negative for malignancy"]
+    others = ["non-small cell carcinoma", "normal-like", "negative", "non-serous", "tumor", "non-invasive carcinoma"]
+    assert [label for label in free + others if tumour_free(label)] == free
+    assert spelled_alike(["tumor", "normal", "normal", "non-tumor", "benign"])[3:] == ["normal", "benign"]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        *(("adenocarcinoma", "adenocarcinmoa"), ("villous", "vilous"), ("tubular", "tubuler"), ("HGSC", "HSGC")),
+        *(("serrated", "Serated"), ("clear cell", "claer cell"), ("tumour", "tumor"), ("normal", "nromal")),
+    ],
+)
+def test_a_repeated_misspelling_joins_its_class(right, wrong):
+    labels = labels_from({f"s{n}": label for n, label in enumerate([right] * 7 + [wrong] * 6)})
+    assert {row.label for row in labels.rows} == {right} and wrong in labels.notes[0]
+
+
+def test_a_misspelt_subtype_joins_its_abbreviation():
+    assert spelled_alike(["HGSC", "endometroid carcinoma", "low-grade serious"]) == ["HGSC", "EC", "LGSC"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *("HGSC/LGSC", "grade 1/grade 2", "ER+/ER-", "CCRCC/CHRCC/PRCC", "ccRCC/chRCC", "SCLC/NSCLC", "IDC/ILC"),
+        *("Luminal A/Luminal B", "LumA/LumB", "stageII/stageIII", "type I/type II", "typical/atypical", "pT1a/pT1b"),
+        *("microcystic/macrocystic", "osteoblastoma/osteoclastoma", "adenoma/adenosis", "MSI-H/MSI-L", "3+4/4+3"),
+        *("endometrial/endometrioid", "class_a/class_b", "HER2 low/HER2 equivocal", "myoma/myxoma", "12/21"),
+    ],
+)
+def test_distinct_classes_stay_distinct(names):
+    labels = labels_from({name: name for name in names.split("/")})
+    assert [row.label for row in labels.rows] == names.split("/") and labels.problems == []
+
+
+def test_a_spelling_that_could_be_either_is_asked_about():
+    assert "differ by one letter" in labels_from({"a": "tubular", "b": "tubukar"}).problems[0]
+
+
+def test_long_lists_are_cut_and_keep_each_kind():
+    rows = [Row(n, f"s{n}", "a") for n in range(5400)]
+    with pytest.raises(OvascopeError, match="no file for any slide") as wrong_folder:
+        match_files(rows, {Path("x.svs"): "x"}, Path("slides"))
+    (missing,) = match_files(rows, {Path("s7.svs"): "s7"}, Path("slides"))[1]
+    assert "and 5,389 more" in missing and max(len(missing), len(str(wrong_folder.value))) < 300
+    with pytest.raises(OvascopeError) as many:
+        refuse([*(f"{row.slide} has no scale. Give it one." for row in rows), "A class is too small."])
+    assert str(many.value).splitlines()[4:] == ["- A class is too small.", "- and 5,397 more."]
+
+
 def test_first_class():
     assert order_classes(["MC", "MC", "HGSC", "CC", "EC"], None) == ("HGSC", "EC", "CC", "MC")
     assert order_classes(["b", "b", "a", "c"], None) == ("b", "a", "c")
@@ -89,7 +151,7 @@ def test_ids_find_their_files_or_say_why_not():
     assert all(
         cause in problem
         for cause, problem in zip(
-            ["could be 01.svs or 001.svs", "no file for gone", "Rows 2 and 7"], problems, strict=True
+            ["could be 01.svs or 001.svs", "Rows 2 and 7", "no file for gone (row 6)"], problems, strict=True
         )
     )
 

@@ -109,7 +109,7 @@ def test_demo_models_call_synthetic_slides_and_no_others(tmp_path, name):
 @pytest.mark.parametrize(
     ("file", "change", "why"),
     [
-        ("model.json", lambda text: text.replace(b'"format_version": 1', b'"format_version": 2'), "Upgrade"),
+        ("model.json", lambda text: text.replace(b'"format_version": 2', b'"format_version": 3'), "Upgrade"),
         ("model.json", lambda text: text[:200], "damaged"),
         ("model.json", lambda text: text.replace(b'"width": 96', b'"width": 97'), "does not hold"),
         ("networks.safetensors", lambda content: content[:-4] + b"\1\2\3\4", "damaged"),

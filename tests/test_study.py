@@ -7,6 +7,7 @@ import time
 import distributed
 import numpy as np
 import pytest
+import scipy.stats
 from helpers import CLASSES, feature_cohort, read_table, trident_file
 
 from ovascope import load_model
@@ -74,6 +75,15 @@ def test_equal_scores_give_no_false_figures():
     assert accuracy_interval(np.arange(10) % 2, np.arange(10) % 2, 2, list("abcdefghij"), 0)[0] < 0.8
 
 
+def test_the_interval_counts_patients_not_slides():
+    def lowest(slides):
+        patients = np.repeat(np.arange(10), slides)
+        return accuracy_interval(patients % 2, patients % 2, 2, patients.astype(str), 0)[0]
+
+    assert lowest(20) == lowest(1) < 0.8
+    assert lowest([50, 50, *[1] * 8]) < lowest(1)
+
+
 def test_variance_goes_to_the_factor_that_causes_it():
     cells = itertools.product(range(2), range(2), range(5))
     shares = variance_shares(
@@ -98,11 +108,65 @@ def test_a_whole_study(study, tmp_path):
     rows = [row for row in read_table(out / "predictions.csv") if row["slide"] == "s04"]
     assert len({row["fold"] for row in rows}) == 1
     for row in rows:
-        name = f"{row['extractor']}-{row['aggregator']}{'-flat' * (row['strategy'] == 'flat')}"
+        name = f"{row['extractor']}-{row['aggregator']}{'-flat' if row['strategy'] == 'flat' else ''}"
         decision = load_model(out / "models" / name).predict(read_bag(tmp_path / row["extractor"] / "s04.h5")).decision
         assert decision.probabilities["CC"] == pytest.approx(float(row["p_CC"]), abs=1e-3)
     page = (out / "report.html").read_text()
     assert page.count("<img") == 14 and ">nan" not in page and "optimistic" not in page
+
+
+def stage_scores(rows, names, first_call):
+    """AUROC and balanced accuracy of a stage of two classes, counted by hand from its fold's predictions."""
+    first = np.array([row["label"] == names[0] for row in rows])
+    odds = np.array([float(row[f"p_{names[0]}"]) / sum(float(row[f"p_{name}"]) for name in names) for row in rows])
+    called = np.array([first_call(row, share) for row, share in zip(rows, odds, strict=True)])
+    return (odds[first, None] > odds[~first]).mean(), (called[first].mean() + (~called[~first]).mean()) / 2
+
+
+def test_the_values_of_tables_3_and_7(study, tmp_path):
+    feature_cohort(tmp_path, CLASSES * 8, extractors="ab", signal=0.5)
+    how = ("--aggregator", "mean", "--strategy", "cascade", "--annotations", tmp_path / "outlines")
+    assert study("--extractor", "a", "--extractor", "b", *how).status == 0
+    out, deviations = tmp_path / "out", {}
+    for stages, alignment in zip(
+        *map(read_table, (out / "table3_stages.csv", out / "table7a_alignment.csv")), strict=True
+    ):
+        extractor = stages["extractor"]
+        rows = [row for row in read_table(out / "predictions.csv") if row["extractor"] == extractor]
+        folds = [[row for row in rows if row["fold"] == fold] for fold in "012"]
+        later = [[row for row in fold if row["label"] != "HGSC"] for fold in folds]
+        by_hand = {
+            "stage1": [stage_scores(fold, CLASSES, lambda row, share: row["call"] == "HGSC") for fold in folds],
+            "stage2": [stage_scores(fold, CLASSES[1:], lambda row, share: share > 0.5) for fold in later],
+        }
+        for stage, scores in by_hand.items():
+            for name, values in zip(("auroc", "balanced_accuracy"), np.transpose(scores), strict=True):
+                stated = float(stages[f"{stage}_{name}"]), float(stages[f"{stage}_{name}_sd"])
+                assert stated == pytest.approx((values.mean(), values.std(ddof=1)), abs=1e-3) and values.mean() < 1
+        model = load_model(out / f"models/{extractor}-mean")
+        maps = np.array(
+            [model.predict(read_bag(path)).maps[0].scores for path in sorted(tmp_path.glob(f"{extractor}/*"))]
+        )
+        heat = (maps - maps.min(axis=1, keepdims=True)) / np.ptp(maps, axis=1, keepdims=True)
+        naar = heat[:, :12].mean(axis=1) / heat.mean(axis=1)  # the outline covers the first 12 patches of 30
+        top = heat * (heat > np.median(heat, axis=1, keepdims=True))
+        amr = top[:, :12].sum(axis=1) / top.sum(axis=1)
+        deviations[extractor] = abs(naar - 1)
+        stated = [float(alignment[key]) for key in ("naar", "naar_sd", "naar_deviation", "amr50_deviation")]
+        expected = [naar.mean(), naar.std(ddof=1), abs(naar - 1).mean(), abs(amr - 12 / 30).mean()]
+        assert stated == pytest.approx(expected, abs=1e-3)
+    (pair,), gaps = read_table(out / "table7b_alignment_tests.csv"), deviations["a"] - deviations["b"]
+    expected = (gaps.mean(), scipy.stats.wilcoxon(gaps).pvalue)
+    assert (float(pair["difference"]), float(pair["p"])) == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_best_configuration_may_be_a_flat_one(study, tmp_path, monkeypatch):
+    monkeypatch.setattr("ovascope.training.loop.youden_threshold", lambda *arguments: 50.0)  # spoils the cascade
+    feature_cohort(tmp_path, CLASSES * 8, signal=5)
+    run = study("--extractor", "a", "--aggregator", "mean")
+    cascade, flat = (float(row["balanced_accuracy"]) for row in read_table(tmp_path / "out/table5_strategies.csv"))
+    assert flat > cascade and f"Best of 2: a with mean, flat. Cross-validated balanced accuracy {flat:.2f}" in run.out
+    assert read_table(tmp_path / "out/table6_classes.csv")[0]["strategy"] == "flat"
 
 
 def test_a_change_redoes_what_depends_on_it_and_nothing_else(study, tmp_path):

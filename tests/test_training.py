@@ -4,15 +4,18 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+import safetensors.numpy
 from helpers import CLASSES, DATA, box, drawn_slide, feature_cohort, real_files, trident_file, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ovascope import OvascopeError, analyse, load_model
 from ovascope.annotations.files import write_annotations
+from ovascope.core.progress import finish
 from ovascope.features.imported import read_bag
+from ovascope.training import fits, loop
 from ovascope.training.folds import make_splits
-from ovascope.training.recipe import Recipe, load_recipe
+from ovascope.training.recipe import Recipe, Training, load_recipe
 
 
 @pytest.fixture
@@ -65,6 +68,40 @@ def test_recipes(tmp_path):
         load_recipe(tmp_path / "r.toml")
 
 
+def test_a_recipe_that_chooses_no_configuration_trains_one_model(ovascope, tmp_path):
+    (tmp_path / "short.toml").write_text("folds = 3\n[training]\nepochs = 1")
+    how = (feature_cohort(tmp_path, CLASSES * 3), "--features", tmp_path, "--workers", 1, "--out", tmp_path / "model")
+    assert "max, cascade, 3" in ovascope("train", *how, "--recipe", tmp_path / "short.toml", "--extractor", "a").out
+    assert "needs one --aggregator." in ovascope("train", *how, "--recipe", "paper", "--extractor", "a").err
+
+
+def one_fit(folder, **settings):
+    feature_cohort(folder, "xyxy")
+    examples = [(fits.BagFile(p, None, p.name, p.name, 30), n % 2) for n, p in enumerate(sorted(folder.glob("a/*")))]
+    return fits.Fit("mean", 16, 2, False, Training(**settings), 0, examples, examples, [], folder)
+
+
+def test_the_best_epoch_is_restored_and_patience_ends_training(tmp_path, monkeypatch):
+    states, merits = [], [0.5, 0.6, 0.9, 0.7, 0.8, 0.85, 1.0]
+
+    def merit(network, *arguments):
+        states.append(network.last.weight.detach().numpy().copy())
+        return merits[len(states) - 1], 0.0
+
+    monkeypatch.setattr(loop, "_merit", merit)
+    fit = one_fit(tmp_path, epochs=7, patience=3)
+    finish(loop.run_fit(fit, "cpu"))
+    saved = safetensors.numpy.load_file(fit.network_file)["last.weight"]
+    assert [np.array_equal(saved, state) for state in states] == [False, False, True, False, False, False]
+
+
+def test_a_network_does_not_outlive_the_code_that_trained_it(tmp_path, monkeypatch):
+    finish(loop.run_fit(one_fit(tmp_path, epochs=1), "cpu"))
+    assert one_fit(tmp_path, epochs=1).finished
+    monkeypatch.setattr(fits, "training_revision", lambda: "later")
+    assert not one_fit(tmp_path, epochs=1).finished
+
+
 def test_a_model_of_imported_features_takes_only_such_features(train, tmp_path, slide):
     assert train(feature_cohort(tmp_path, CLASSES * 6), "--features", tmp_path, "--extractor", "a").status == 0
     with pytest.raises(OvascopeError, match="takes only such features"):
@@ -98,8 +135,9 @@ def test_mixed_feature_files_are_refused(train, tmp_path):
 
 @pytest.mark.parametrize("source", ["labels", "annotations"])
 def test_the_gate_stops_tumour_free_tissue(train, tmp_path, slide, source):
-    labels = feature_cohort(tmp_path, CLASSES * 8 + ("normal",) * 8 * (source == "labels"), signal=5)
-    for path in sorted((tmp_path / "a").iterdir())[24:]:
+    normals = 15 if source == "labels" else 0
+    labels = feature_cohort(tmp_path, CLASSES * 15 + ("normal",) * normals, signal=5)
+    for path in sorted((tmp_path / "a").iterdir())[45:]:
         with h5py.File(path, "a") as file:
             file["features"][:12, 3] -= 5
     for path in (tmp_path / "outlines").iterdir() if source == "annotations" else ():
@@ -131,7 +169,8 @@ def test_training_honours_ignore_and_needs_no_bag_in_memory(train, tmp_path, mon
 @pytest.mark.parametrize("labels", [("x", "y") * 6, CLASSES * 6])
 def test_flat_and_two_class_models_have_one_stage(train, tmp_path, labels):
     table = feature_cohort(tmp_path, labels, signal=5)
-    assert train(table, "--features", tmp_path, "--extractor", "a", *["--flat"] * (len(labels) > 12)).status == 0
+    flat = ["--flat"] if len(set(labels)) > 2 else []
+    assert train(table, "--features", tmp_path, "--extractor", "a", *flat).status == 0
     decision = load_model(tmp_path / "model").predict(read_bag(tmp_path / "a/s01.h5")).decision
     assert decision.call == labels[1] and len(decision.stages) == 1
 

@@ -61,8 +61,8 @@ def train(
     plan = load_recipe(
         recipe,
         extractors=[extractor] if extractor else None,
-        aggregators=[aggregator or "max"] if aggregator or not recipe else None,
-        strategies=["flat"] if flat else None if recipe else ["cascade"],
+        aggregators=[aggregator] if aggregator else None,
+        strategies=["flat"] if flat else None,
         first_class=first_class,
         protocol=protocol,
         folds=folds,

@@ -2,7 +2,10 @@
 
 import os
 import traceback
+from collections import Counter
 from collections.abc import Sequence
+
+_MOST_PROBLEMS, _MOST_OF_A_KIND = 20, 3
 
 
 class OvascopeError(Exception):
@@ -45,7 +48,21 @@ def refuse(problems: Sequence[str]) -> None:
     if len(problems) == 1:
         raise OvascopeError(problems[0])
     if problems:
-        raise OvascopeError("\n- ".join([f"{len(problems)} problems:", *problems]))
+        raise OvascopeError("\n- ".join([f"{len(problems)} problems:", *_shortened(problems)]))
+
+
+def _shortened(problems: Sequence[str]) -> Sequence[str]:
+    """Of a long list, a few of each kind. Problems of one kind end in the same cure."""
+    if len(problems) <= _MOST_PROBLEMS:
+        return problems
+    seen: Counter[tuple[str, ...]] = Counter()
+    shown: list[str] = []
+    for problem in problems:
+        kind = tuple(problem.split()[-3:])
+        seen[kind] += 1
+        if seen[kind] <= _MOST_OF_A_KIND and len(shown) < _MOST_PROBLEMS:
+            shown.append(problem)
+    return [*shown, f"and {len(problems) - len(shown):,} more."]
 
 
 def refuse_newer(name: object, found: object, known: int) -> None:

@@ -30,10 +30,14 @@ class Ensemble:
             }
         try:
             tensors = safetensors.torch.load(content)
-            self.centroids = tensors.pop(CENTROIDS).numpy()
+            sound = all(tensor.dtype == torch.float32 and tensor.isfinite().all() for tensor in tensors.values())
+            centroids = tensors.pop(CENTROIDS)
             torch.nn.ModuleDict(self._networks).load_state_dict(tensors, assign=True)
         except (RuntimeError, KeyError, safetensors.SafetensorError) as error:
             raise OvascopeError(f"{path} does not hold the networks that its model.json describes.") from error
+        if not (sound and centroids.shape[1:] == (manifest.features.width,) and len(centroids)):
+            raise OvascopeError(f"{path} is damaged: it holds numbers that no training gives. Train the model again.")
+        self.centroids = centroids.numpy()
 
     def explain(self, features: NDArray, part: str, folds: Sequence[int]) -> tuple[NDArray, NDArray]:
         """The folds' logits in a stage or the gate, and their mean patch scores for each class.

@@ -11,8 +11,9 @@ from ovascope.core.errors import OvascopeError, refuse_newer
 from ovascope.core.files import head, protect, write_bytes, write_json
 from ovascope.core.folders import bundled_folder, data_folder
 from ovascope.core.records import faults
-from ovascope.models.manifest import FORMAT_VERSION, MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE, Manifest
+from ovascope.models.manifest import CARD_FILE, FORMAT_VERSION, MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE, Manifest
 from ovascope.models.model import Model
+from ovascope.models.seal import check_seal
 from ovascope.models.trained import TrainedModel, TrainingSlides
 from ovascope.models.zero_shot import ZeroShot
 
@@ -54,11 +55,14 @@ def load_trained(folder: Path) -> TrainedModel:
         manifest = Manifest.model_validate(content)
         path = folder / SLIDES_FILE
         slides = TypeAdapter(TrainingSlides).validate_json(path.read_bytes() if path.is_file() else b"{}")
+        if not set(slides.folds.values()) <= set(range(len(manifest.thresholds))):
+            raise ValueError("it names folds that the model lacks")
     except ValueError as error:
         cause = faults(error) if isinstance(error, ValidationError) else error
         raise OvascopeError(f"{path} is damaged ({cause}). Copy or train the model again.") from error
     if not (folder / NETWORKS_FILE).is_file():
         raise OvascopeError(f"{folder} lacks {NETWORKS_FILE}. Copy the model's whole folder.")
+    check_seal(folder, manifest)
     return TrainedModel(folder.absolute(), manifest, slides)
 
 
@@ -68,15 +72,15 @@ def protect_model_folder(folder: Path) -> None:
         raise OvascopeError(f"{folder} is a file, and a model is a folder. Choose another place.")
     manifest = folder / MANIFEST_FILE
     ours = manifest.is_file() and b'"ovascope-model"' in head(manifest)
-    protect([folder / name for name in (MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE, "README.md")], lambda _: ours)
+    protect([folder / name for name in (MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE, CARD_FILE)], lambda _: ours)
 
 
-def save_model(folder: Path, manifest: Manifest, networks: bytes, slides: TrainingSlides | None) -> TrainedModel:
+def save_model(folder: Path, manifest: Manifest, networks: bytes, slides: TrainingSlides) -> TrainedModel:
     """The manifest goes first and the networks last: until their digests agree, the model refuses to run."""
     protect_model_folder(folder)
-    write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
-    write_bytes(folder / "README.md", _card_page(TrainedModel(folder, manifest, TrainingSlides())).encode())
-    if slides:
+    write_json(folder / MANIFEST_FILE, manifest.as_stored())
+    write_bytes(folder / CARD_FILE, _card_page(TrainedModel(folder, manifest, slides)).encode())
+    if slides.folds:
         write_json(folder / SLIDES_FILE, asdict(slides))
     else:
         (folder / SLIDES_FILE).unlink(missing_ok=True)

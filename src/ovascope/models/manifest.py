@@ -2,15 +2,21 @@
 
 from typing import Any, Literal, Self, TypeAlias, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
+from ovascope.core.digests import digest_of
 from ovascope.core.records import Record
 from ovascope.features.spec import FeatureSpec
+from ovascope.models.decision import NO_CARCINOMA
 from ovascope.models.scheme import Calibration, Scheme
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What a gate must have shown out of fold, for a model to keep it.
+FEWEST_TUMOUR_FREE_PATIENTS = 8
+LEAST_SENSITIVITY, LEAST_SPECIFICITY = 0.95, 0.75
 CENTROIDS = "centroids"  # their name among the networks' tensors
 MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE = "model.json", "networks.safetensors", "training-slides.json"
+CARD_FILE = "README.md"
 AggregatorName: TypeAlias = Literal["mean", "max", "abmil", "clam-sb", "dsmil", "dtp-transmil"]
 AGGREGATOR_NAMES: tuple[AggregatorName, ...] = get_args(AggregatorName)
 Protocol: TypeAlias = Literal["nested", "paper"]
@@ -22,15 +28,34 @@ class Performance(Record):
     protocol: Protocol
     balanced_accuracy: float
     interval: tuple[float, float]  # 95%, by bootstrap
-    confusion: list[list[int]]  # a row for each true class, in the scheme's order
+    # A row for each true class, in the scheme's order. With a gate, a last column counts the slides that it stopped.
+    confusion: list[list[NonNegativeInt]]
+    patients: int | None = None
+    grouping: str | None = None  # which slides were kept in one fold, in words
+
+    @property
+    def counts_the_gate(self) -> bool:
+        return len(self.confusion[0]) > len(self.confusion)
 
     def sentence(self) -> str:
         low, high = self.interval
+        slides = sum(map(sum, self.confusion))
+        patients = f" of {self.patients} patients" if self.patients and self.patients < slides else ""
+        gate = " A carcinoma that the gate stopped counts as wrong." if self.counts_the_gate else ""
         caveat = " The paper's protocol makes this optimistic." if self.protocol == "paper" else ""
         return (
             f"Cross-validated balanced accuracy {self.balanced_accuracy:.2f} "
-            f"(95% interval {low:.2f} to {high:.2f}) on {sum(map(sum, self.confusion))} slides.{caveat}"
+            f"(95% interval {low:.2f} to {high:.2f}) on {slides} slides{patients}.{gate}{caveat}"
         )
+
+    def at_worst(self, stopped: int) -> float:
+        """The balanced accuracy if that many of the rightly called slides were lost, from the smallest classes."""
+        recalls = []
+        for slides, right in sorted((sum(row), row[number]) for number, row in enumerate(self.confusion)):
+            lost = min(right, stopped)
+            stopped -= lost
+            recalls.append((right - lost) / slides)
+        return sum(recalls) / len(recalls)
 
 
 class Gate(Record):
@@ -39,6 +64,13 @@ class Gate(Record):
     thresholds: list[float]
     calibration: Calibration
     confusion: tuple[tuple[int, int], tuple[int, int]]  # out of fold; carcinoma first
+
+    @property
+    def proven(self) -> bool:
+        (found, missed), (mistaken, cleared) = self.confusion
+        sensitive = found >= LEAST_SENSITIVITY * (found + missed)
+        specific = cleared >= LEAST_SPECIFICITY * (mistaken + cleared)
+        return sensitive and specific and mistaken + cleared >= FEWEST_TUMOUR_FREE_PATIENTS
 
     def sentence(self) -> str:
         (found, missed), (mistaken, cleared) = self.confusion
@@ -51,9 +83,9 @@ class Gate(Record):
 class Familiarity(Record):
     """Limits on a slide's median cosine distance to the centroids of the training features."""
 
-    usual: float  # for held-out training slides
-    flagged_from: float
-    refused_from: float
+    usual: float = Field(gt=0)  # for held-out training slides
+    flagged_from: float = Field(gt=0)
+    refused_from: float = Field(gt=0)
     patches: tuple[int, int]  # the fewest and the most in a training slide
 
 
@@ -68,6 +100,7 @@ class Manifest(Record):
     thresholds: list[float] = Field(min_length=1, max_length=100)  # a Stage 1 logit for each fold
     calibrations: list[Calibration]  # for each stage
     gate: Gate | None = None
+    why_no_gate: str | None = None
     familiarity: Familiarity
     networks_sha256: str
     performance: Performance
@@ -79,8 +112,24 @@ class Manifest(Record):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         classes = len(self.scheme.classes)
-        square = [len(row) for row in self.performance.confusion] == [classes] * classes
+        rows = self.performance.confusion
+        counted = [len(row) for row in rows] == [len(self.outcomes)] * classes and all(map(any, rows))
         gated = self.gate is None or len(self.gate.thresholds) == len(self.thresholds)
-        if not (square and gated and len(self.calibrations) == len(self.scheme.outputs)):
+        if not (counted and gated and len(self.calibrations) == len(self.scheme.outputs)):
             raise ValueError("its classes, stages and folds do not match")
         return self
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        """The columns of the confusion matrix. Version 1 had none for the gate."""
+        gated = self.gate and self.format_version > 1
+        return (*self.scheme.classes, NO_CARCINOMA) if gated else self.scheme.classes
+
+    def as_stored(self) -> dict[str, Any]:
+        """Without the fields of later versions, so that an older model keeps its digest."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def seal(self) -> str:
+        """A digest of what makes the calls and the card's figures. The networks' file holds it too."""
+        free = ("name", "licence", "training", "networks_sha256")
+        return digest_of({key: value for key, value in self.as_stored().items() if key not in free})

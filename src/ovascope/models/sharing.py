@@ -1,6 +1,7 @@
-"""Models from and for colleagues. Only two files ever travel, by their fixed names, and neither can run."""
+"""Models from and for colleagues. Files are taken by their fixed names, and none can run."""
 
 import re
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -11,11 +12,13 @@ from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic, protect
 from ovascope.core.progress import finish
 from ovascope.models.files import known_models, library_folder, load_trained, save_model
-from ovascope.models.manifest import MANIFEST_FILE, NETWORKS_FILE
+from ovascope.models.manifest import CARD_FILE, MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE
 from ovascope.models.model import Model
 from ovascope.models.trained import TrainedModel
 
-_MOST_BYTES = {MANIFEST_FILE: 1 << 20, NETWORKS_FILE: 2 << 30}
+_NEEDED = (MANIFEST_FILE, NETWORKS_FILE)
+_MOST_BYTES = {MANIFEST_FILE: 1 << 20, NETWORKS_FILE: 2 << 30, SLIDES_FILE: 64 << 20, CARD_FILE: 1 << 20}
+_MOST_INFLATION = 20  # trained weights hardly compress at all
 _COMMENT = b"ovascope-model"
 
 
@@ -34,7 +37,7 @@ def add_model(source: str) -> TrainedModel:
         finish(model.prepare())
         home = free_folder(model.name)
         manifest = model.manifest.model_copy(update={"name": home.name})
-        return save_model(home, manifest, (folder / NETWORKS_FILE).read_bytes(), None)
+        return save_model(home, manifest, (folder / NETWORKS_FILE).read_bytes(), model.training_slides)
 
 
 def free_folder(name: str) -> Path:
@@ -52,10 +55,15 @@ def _unzip(path: Path, folder: Path) -> Path:
         with zipfile.ZipFile(path) as archive:
             for name, most in _MOST_BYTES.items():
                 members = [member for member in archive.infolist() if PurePosixPath(member.filename).name == name]
+                if len(members) != 1 and name not in _NEEDED:
+                    continue
                 if len(members) != 1 or members[0].file_size > most:
                     raise OvascopeError(f"{path.name} must hold one {name}, of at most {most >> 20} MB.")
-                (folder / name).write_bytes(archive.read(members[0]))
-    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+                if members[0].file_size > max(_MOST_INFLATION * path.stat().st_size, 1 << 20):
+                    raise OvascopeError(f"{path.name} would unpack to far more than a model does. Ask for it again.")
+                with archive.open(members[0]) as packed, (folder / name).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise OvascopeError(f"{path.name} is not a whole zip file ({error}). Ask for it again.") from error
     return folder
 
@@ -66,7 +74,7 @@ def _download(name: str, folder: Path) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        for file in _MOST_BYTES:
+        for file in _NEEDED:
             hf_hub_download(name, file, local_dir=folder)
     except Exception as error:  # the hub's client has many kinds, and all mean the same to the user
         raise OvascopeError(
@@ -83,6 +91,6 @@ def export_model(model: Model, path: Path) -> None:
     protect([path], lambda file: zipfile.is_zipfile(file) and file.read_bytes().endswith(_COMMENT))
     with atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.comment = _COMMENT
-        for name in (*_MOST_BYTES, "README.md"):
+        for name in (*_NEEDED, CARD_FILE):
             if (model.folder / name).is_file():
                 archive.write(model.folder / name, name)

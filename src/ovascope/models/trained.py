@@ -1,16 +1,19 @@
 """A cascade or flat model. Its networks, and torch, load on first use."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ovascope.core.digests import digest_of
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag
 from ovascope.features.similarity import distance_to
+from ovascope.models.card import card_of
 from ovascope.models.decision import NO_CARCINOMA, Decision
 from ovascope.models.manifest import Manifest
 from ovascope.models.model import Map, Model, Prediction
@@ -32,11 +35,22 @@ class TrainingSlides:
     def key(self, identity: str) -> str:
         return digest_of(self.salt, identity)
 
+    def fold_of(self, bag: Bag) -> int | None:
+        """A copy of a slide under another description has another identity, but the same features."""
+        if not self.folds:
+            return None
+        fold = self.folds.get(self.key(bag.identity))
+        return self.folds.get(self.key(features_digest(bag.features))) if fold is None else fold
+
+
+def features_digest(features: NDArray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(features).data).hexdigest()
+
 
 class TrainedModel(Model):
     def __init__(self, folder: Path, manifest: Manifest, slides: TrainingSlides) -> None:
-        self.folder, self.manifest, self._slides = folder, manifest, slides
-        self.name, self.location, self.digest = manifest.name, str(folder), digest_of(manifest.model_dump(mode="json"))
+        self.folder, self.manifest, self.training_slides = folder, manifest, slides
+        self.name, self.location, self.digest = manifest.name, str(folder), digest_of(manifest.as_stored())
         self.features, self.also_takes, self.synthetic = (
             manifest.features,
             manifest.imported_features,
@@ -45,24 +59,12 @@ class TrainedModel(Model):
         self.preface = "Synthetic example" if self.synthetic else "Call" if manifest.gate else "If this is carcinoma"
 
     def card(self) -> dict[str, str]:
-        manifest, features = self.manifest, self.features
-        counts = zip(manifest.scheme.classes, manifest.performance.confusion, strict=True)
-        weights = f"weights {features.weights_sha256[:12]}" if features.weights_sha256 else f"from {features.made_by}"
-        facts = {
-            "Classes (slides)": ", ".join(f"{name} ({sum(row)})" for name, row in counts),
-            "Extractor": f"{features.extractor}, {weights}",
-            "Aggregator": f"{manifest.aggregator}, {manifest.scheme.strategy}, {len(manifest.thresholds)} fold(s)",
-            "Measured": manifest.performance.sentence(),
-            "Carcinoma gate": manifest.gate.sentence()
-            if manifest.gate
-            else "None: it takes every slide for carcinoma.",
-            "Licence": manifest.licence,
-        }
-        warning = "Trained on drawn slides, not tissue. It gives no subtype for any other slide."
-        return {"Synthetic": warning, **facts} if self.synthetic else facts
+        return card_of(self.manifest, bool(self.training_slides.folds))
 
     def to_json(self) -> dict[str, Any]:
-        return self.manifest.model_dump(mode="json", exclude={"format", "format_version"})
+        return {
+            key: value for key, value in self.manifest.as_stored().items() if key not in ("format", "format_version")
+        }
 
     @cached_property
     def _ensemble(self) -> "Ensemble":
@@ -76,7 +78,7 @@ class TrainedModel(Model):
 
     def _predict(self, bag: Bag) -> Prediction:
         manifest, features = self.manifest, bag.features
-        own = self._slides.folds.get(self._slides.key(bag.identity))
+        own = self.training_slides.fold_of(bag)
         folds = list(range(len(manifest.thresholds))) if own is None else [own]
         outputs = manifest.scheme.outputs
         logits, scores = zip(
@@ -115,7 +117,9 @@ class TrainedModel(Model):
                 "Check the organ, the stain, the scale and the focus."
             )
             return replace(decision, call=None, reason=reason, doubts=(), distance=distance)
-        doubts = [*decision.doubts, *[f"Unfamiliar slide: {far}."] * (distance >= limits.flagged_from)]
+        doubts = list(decision.doubts)
+        if distance >= limits.flagged_from:
+            doubts.append(f"Unfamiliar slide: {far}.")
         fewest, most = limits.patches
         if not fewest / _SIZE_FACTOR <= len(features) <= most * _SIZE_FACTOR:
             doubts.append(

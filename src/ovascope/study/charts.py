@@ -52,7 +52,7 @@ def aggregators_by_extractor(trials: Sequence[Trial]) -> Picture:
 
 
 def confusion_matrix(trial: Trial) -> Picture:
-    matrix, names = trial.confusion(), [_literal(name) for name in trial.scheme.classes]
+    matrix, names = trial.confusion(), [_literal(name) for name in trial.outcomes]
     shares = matrix / matrix.sum(axis=1, keepdims=True)
     figure = Figure((4.8, 4), layout="constrained")
     axes = figure.subplots()
@@ -62,7 +62,7 @@ def confusion_matrix(trial: Trial) -> Picture:
             column, row, str(count), ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black"
         )
     axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(matrix)), names[: len(matrix)])
     axes.set(xlabel="Call", ylabel="Label")
     return _picture(figure, f"{trial.extractor}, {trial.aggregator}, {trial.strategy}: slides, out of fold")
 
@@ -76,7 +76,7 @@ def roc_curves(trials: Sequence[Trial], extractor: str) -> Picture:
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity")
     axes.legend(loc="lower right", frameon=False, fontsize=9)
-    return _picture(figure, f"{extractor}: {first} against the rest, folds pooled (area in brackets)")
+    return _picture(figure, f"{extractor}: {first} against the rest, before any gate, folds pooled (area in brackets)")
 
 
 def maps_beside_annotations(spatial: Spatial) -> list[Picture]:

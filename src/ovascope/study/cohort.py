@@ -1,6 +1,5 @@
 """A roster with its features, ready to train on."""
 
-import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +21,7 @@ from ovascope.features.imported import read_bag
 from ovascope.features.proof import reproduce
 from ovascope.features.spec import FeatureSpec
 from ovascope.features.weights import find_weights
+from ovascope.models.trained import features_digest
 from ovascope.slides.opening import open_slide
 from ovascope.slides.tiling import FEWEST_PATCHES
 from ovascope.study.roster import Case, Roster, Sources, duplicates, make_roster
@@ -31,6 +31,7 @@ from ovascope.training.folds import Split
 from ovascope.training.gate import cut_for_gate
 from ovascope.training.labels import Labels
 from ovascope.training.recipe import Recipe
+from ovascope.training.twins import find_twins, signature
 
 
 @dataclass
@@ -45,7 +46,8 @@ class Cohort:
     # By extractor too: parts of slides for the gate, with their targets, and a few patches of each slide.
     cuttings: dict[str, dict[Case, list[tuple[BagFile, int]]]] = field(default_factory=lambda: defaultdict(dict))
     samples: dict[str, dict[Case, NDArray]] = field(default_factory=lambda: defaultdict(dict))
-    _familiar: dict[str, Summary] = field(default_factory=dict)
+    signatures: dict[Case, tuple[NDArray, int]] = field(default_factory=dict)  # of whole bags, with their sizes
+    _familiar: dict[tuple[str, bool], Summary] = field(default_factory=dict)
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -59,12 +61,15 @@ class Cohort:
         by_group |= {group: number % len(self.splits) for number, group in enumerate(free)}
         return {case: by_group[case.group] for case in self.roster.everyone}
 
-    def familiarity(self, extractor: str) -> Summary:
-        if extractor not in self._familiar:
-            samples = [self.samples[extractor][case] for case in self.folds]
-            sizes = [self.bags[extractor][case].patches for case in self.folds]
-            self._familiar[extractor] = summarise(samples, list(self.folds.values()), sizes, self.recipe.training.seed)
-        return self._familiar[extractor]
+    def familiarity(self, extractor: str, gated: bool) -> Summary:
+        """A model without a gate has learnt nothing from the tumour-free slides, so they are not familiar to it."""
+        if (extractor, gated) not in self._familiar:
+            cases = self.roster.everyone if gated else self.roster.cases
+            samples = [self.samples[extractor][case] for case in cases]
+            sizes = [self.bags[extractor][case].patches for case in cases]
+            folds = [self.folds[case] for case in cases]
+            self._familiar[extractor, gated] = summarise(samples, folds, sizes, self.recipe.training.seed)
+        return self._familiar[extractor, gated]
 
 
 def gather(labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool: Pool) -> Job[Cohort]:
@@ -74,6 +79,7 @@ def gather(labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool:
     if sources.features:
         faults = yield from _index(cohort, recipe)
         refuse(list(dict.fromkeys([*roster.problems, *faults.values()])))
+        yield from _join_twins(cohort)
         for extractor in recipe.extractors if sources.slides else ():
             yield from _try_to_prove(cohort, extractor, sources, pool.device)
         return cohort
@@ -103,7 +109,18 @@ def gather(labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool:
     lost = [f"No slide of class {c} is left." for c in roster.classes if all(k.label != c for k in roster.cases)]
     if stoppers := roster.problems + lost + roster.shortages(recipe):
         refuse(cohort.left_out + stoppers)
+    yield from _join_twins(cohort)
     return cohort
+
+
+def _join_twins(cohort: Cohort) -> Job[None]:
+    roster, cases = cohort.roster, cohort.roster.everyone
+    files = [case.features[cohort.recipe.extractors[0]] for case in cases]
+    signatures, sizes = zip(*(cohort.signatures[case] for case in cases), strict=True)
+    pairs = yield from find_twins(files, signatures, sizes)
+    roster.join_twins((cases[first], cases[second]) for first, second in pairs)
+    if shortages := roster.shortages(cohort.recipe):
+        refuse([f"{shortage} Copies of one scan count once." for shortage in shortages])
 
 
 def _try_to_prove(cohort: Cohort, extractor: str, sources: Sources, device: str) -> Job[None]:
@@ -140,6 +157,8 @@ def _index(cohort: Cohort, recipe: Recipe) -> Job[dict[Case, str]]:
                     cohort.samples[extractor][case] = sample(bag.only(chosen).features)
                     parts = [] if case in roster.normals else cut_for_gate(bag, chosen, case.annotations)
                     cohort.cuttings[extractor][case] = [(_bag_file(bag, path, part), target) for part, target in parts]
+                    if extractor == recipe.extractors[0]:
+                        cohort.signatures[case] = signature(bag.features), len(bag)
                     cohort.synthetic |= bag.synthetic
                 except OvascopeError as error:
                     faults[case] = str(error)
@@ -173,5 +192,5 @@ def _chosen(bag: Bag, case: Case) -> NDArray[np.bool_]:
 
 
 def _bag_file(bag: Bag, path: Path, chosen: NDArray[np.bool_]) -> BagFile:
-    digest = hashlib.sha256(np.ascontiguousarray(bag.only(chosen).features).data).hexdigest()
+    digest = features_digest(bag.only(chosen).features)
     return BagFile(path, None if chosen.all() else chosen, digest, bag.identity, int(chosen.sum()))

@@ -1,7 +1,7 @@
 """Which slides a label table means, checked before any long work starts."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from ovascope.training.classes import order_classes, tumour_free
 from ovascope.training.folds import Split, class_shortages, make_splits
 from ovascope.training.labels import Labels, Row
 from ovascope.training.matching import match_files
+from ovascope.training.patients import linked
 from ovascope.training.recipe import Recipe
 from ovascope.workspace.recall import annotations_for, recall_slide
 from ovascope.workspace.store import Workspace
@@ -51,14 +52,43 @@ class Roster:
     notes: list[str]
     problems: list[str]
     normals: list[Case] = field(default_factory=list)  # tumour-free slides, which train only the gate
+    patients_from: tuple[str, ...] = ()
+    twins: int = 0  # slides that are copies of another's scan
 
     @property
     def everyone(self) -> list[Case]:
         return self.cases + self.normals
 
     def shortages(self, recipe: Recipe) -> list[str]:
-        labels = [case.label for case in self.cases] + ["normal or benign"] * len(self.normals)
-        return class_shortages(labels, [case.group for case in self.everyone], recipe.folds, recipe.protocol)
+        labels, groups = [case.label for case in self.cases], [case.group for case in self.cases]
+        return class_shortages(labels, groups, recipe.folds, recipe.protocol)
+
+    @property
+    def grouping(self) -> str:
+        """Which slides stay in one fold, for the card."""
+        if self.patients_from:
+            words = f"By patient, from {' and '.join(self.patients_from)}."
+        else:
+            words = "By slide: no patients were given, so the figure is too high if a patient has several slides."
+        if self.patients_from and (alone := sum(case.group.startswith("slide") for case in self.everyone)):
+            words += f" Slides with no patient, each taken as its own: {alone}."
+        if self.twins:
+            words += f" Copies of a scan, kept in its fold: {self.twins}."
+        return words
+
+    def join_twins(self, pairs: Iterable[tuple[Case, Case]]) -> None:
+        """Put the copies of one scan in one group, with every other slide of their patients."""
+        everyone = self.everyone
+        shared: dict[Case, list[int]] = {case: [] for case in everyone}
+        for number, pair in enumerate(pairs):
+            for case in pair:
+                shared[case].append(number)
+        for copies in _alike(dict(zip(everyone, linked(list(shared.values())), strict=True))):
+            self.twins += len(copies) - 1
+            self.notes.append(_twin_note(copies))
+        groups = [everyone[first].group for first in linked([[case.group, *shared[case]] for case in everyone])]
+        for case, group in zip(everyone, groups, strict=True):
+            case.group = group
 
     def splits(self, recipe: Recipe) -> list[Split]:
         labels, groups = [case.label for case in self.cases], [case.group for case in self.cases]
@@ -84,10 +114,12 @@ def make_roster(labels: Labels, sources: Sources, recipe: Recipe) -> Job[Roster]
     for case in cases.values():
         case.group = f"patient {case.group}" if case.group else f"slide {case.name}"
     roster = Roster(sorted(cases.values(), key=lambda case: case.name), (), list(labels.notes), problems)
+    roster.patients_from = labels.patients_from
     # With one other class, telling it from normal tissue is the whole task, and no gate is needed.
     if len({case.label for case in roster.cases if not tumour_free(case.label)}) > 1:
         roster.normals = [case for case in roster.cases if tumour_free(case.label)]
         roster.cases = [case for case in roster.cases if not tumour_free(case.label)]
+    roster.notes += _mixed_labels(roster.cases)
     problems += roster.shortages(recipe)
     try:
         roster.classes = order_classes([case.label for case in roster.cases], recipe.first_class)
@@ -95,6 +127,22 @@ def make_roster(labels: Labels, sources: Sources, recipe: Recipe) -> Job[Roster]
         problems.append(str(error))
     yield from _inspect(roster, sources)
     return roster
+
+
+def _mixed_labels(cases: list[Case]) -> list[str]:
+    """A tumour and a tumour-free slide of one patient are no surprise."""
+    notes = []
+    for slides in _alike({case: case.group for case in cases if not tumour_free(case.label)}):
+        if len(labels := sorted({case.label for case in slides})) > 1:
+            notes.append(f"Slides of {slides[0].group} have different labels: {' and '.join(labels)}. Check them.")
+    return notes
+
+
+def _twin_note(copies: list[Case]) -> str:
+    if len({case.label for case in copies}) > 1:
+        names = " and ".join(f"{case.name} ({case.label})" for case in copies)
+        return f"{names} look like one scan, but have different labels. They were kept in one fold. Check the labels."
+    return f"{' and '.join(case.name for case in copies)} look like one scan, so they were kept in one fold."
 
 
 def _matched(rows: list[Row], files: dict[Path, str], folder: Path, problems: list[str]) -> Iterable[tuple[Row, Path]]:
@@ -137,7 +185,7 @@ def duplicates(contents: dict[Case, str]) -> list[str]:
     ]
 
 
-def _alike(keys: dict[Case, str]) -> list[list[Case]]:
+def _alike(keys: Mapping[Case, Hashable]) -> list[list[Case]]:
     groups = defaultdict(list)
     for case, key in keys.items():
         groups[key].append(case)

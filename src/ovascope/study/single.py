@@ -5,7 +5,6 @@ from pathlib import Path
 from ovascope.batch.pool import Pool
 from ovascope.core.cache import in_use, remove
 from ovascope.core.digests import digest_of
-from ovascope.core.errors import OvascopeError
 from ovascope.core.files import require_writable
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress
@@ -16,14 +15,13 @@ from ovascope.study.crossval import Trial, cross_validate
 from ovascope.study.roster import Sources
 from ovascope.study.saving import save_trial
 from ovascope.training.labels import Labels
-from ovascope.training.recipe import Recipe
+from ovascope.training.recipe import Recipe, one_configuration
 
 
 def train_model(
     labels: Labels, sources: Sources, recipe: Recipe, out: Path, pool: Pool, kept_folds: int | None = None
 ) -> Job[tuple[TrainedModel, Cohort]]:
-    if len(recipe.extractors) * len(recipe.aggregators) * len(recipe.strategies) > 1:
-        raise OvascopeError("One model needs one --extractor and one --aggregator. For several, use `ovascope study`.")
+    recipe = one_configuration(recipe)
     out = out.resolve()
     protect_model_folder(out)
     # Finished slides and folds wait here until the model is saved. A cluster's workers share only `out`.

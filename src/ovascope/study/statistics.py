@@ -65,7 +65,8 @@ def per_class(truth: NDArray, calls: NDArray, classes: Sequence[str]) -> Rows:
         return {"class": name, "slides": count, "precision": precision, "recall": recall, "f1": f1}
 
     rows = [row(name, int((truth == n).sum()), labels=[n], average="macro") for n, name in enumerate(classes)]
-    return rows + [row(f"{kind} average", len(truth), average=kind) for kind in ("macro", "weighted")]
+    labels = range(len(classes))  # a slide that the gate stopped has a call beyond them
+    return rows + [row(f"{kind} average", len(truth), labels=labels, average=kind) for kind in ("macro", "weighted")]
 
 
 def variance_shares(scores: Rows) -> Rows:

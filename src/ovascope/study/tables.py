@@ -23,7 +23,8 @@ def leading(trials: Sequence[Trial]) -> list[Trial]:
 
 
 def best(trials: Sequence[Trial]) -> Trial:
-    return max(leading(trials), key=lambda trial: trial.performance.balanced_accuracy)
+    """Of equals, a cascade."""
+    return max(trials, key=lambda trial: (round(trial.performance.balanced_accuracy, 12), trial.strategy == "cascade"))
 
 
 def fold_scores(trial: Trial, stage: int) -> dict[str, NDArray]:
@@ -92,6 +93,8 @@ def strategy_table(trials: Sequence[Trial]) -> Rows:
         row = _identity(trial) | {"balanced_accuracy": trial.performance.balanced_accuracy}
         row |= {"balanced_accuracy_low": low, "balanced_accuracy_high": high}
         row |= {"first_recall": first[0] / first.sum(), "first_missed": int(first[1:].sum())}
+        if any(other.gate for other in trials):
+            row["stopped_by_gate"] = int(trial.confusion()[:, -1].sum()) if trial.gate else None
         if trial.strategy == "cascade" and (flat := flats.get((trial.extractor, trial.aggregator))):
             row |= _recall_gain(trial, flat)
         rows.append(row)
@@ -134,8 +137,8 @@ def predictions_table(trials: Sequence[Trial]) -> Rows:
     return [
         {"slide": case.name, "label": case.label, "fold": trial.cohort.folds[case]}
         | _identity(trial)
-        | {"call": decision.call, "doubts": " ".join(decision.doubts), "threshold": decision.stages[0].threshold}
+        | {"call": trial.outcomes[call], "doubts": " ".join(decision.doubts), "threshold": decision.stages[0].threshold}
         | {f"p_{name}": share for name, share in decision.probabilities.items()}
         for trial in trials
-        for case, decision in zip(trial.cohort.roster.cases, trial.decisions, strict=True)
+        for case, call, decision in zip(trial.cohort.roster.cases, trial.calls, trial.decisions, strict=True)
     ]

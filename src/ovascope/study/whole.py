@@ -58,7 +58,7 @@ def run_study(
         found |= {"table7a_alignment": spatial.summary_table(maps), "alignment": spatial.slide_table(maps)}
         found["table7b_alignment_tests"] = spatial.pairs_table(maps)
     if grid:
-        found["sensitivity"] = yield from _sensitivity(tables.best(trials), pool)
+        found["sensitivity"] = yield from _sensitivity(tables.best(tables.leading(trials)), pool)
     yield Progress("Writing the report")
     _write_tables(out, found, recipe)
     write_bytes(out / "report.html", to_html("Ovascope study", RESEARCH_ONLY, write_up(trials, found, maps)))

@@ -9,7 +9,7 @@ from ovascope.study import charts
 from ovascope.study.crossval import Trial
 from ovascope.study.spatial import Spatial
 from ovascope.study.statistics import Rows
-from ovascope.study.tables import best, leading
+from ovascope.study.tables import best
 
 PROTOCOLS = {
     "nested": "Protocol nested: each fold's epoch and threshold were picked on an inner split of its training slides.",
@@ -33,11 +33,12 @@ _HEADINGS |= {f"amr{share}": f"AMR {share}%" for share in (10, 25, 50)}
 def summary(trials: Sequence[Trial], tables: Mapping[str, Rows]) -> list[str]:
     top = best(trials)
     lines = [
-        f"Best of {len(leading(trials))}: {top.extractor} with {top.aggregator}, "
-        f"{top.strategy}. {top.performance.sentence()}"
+        f"Best of {len(trials)}: {top.extractor} with {top.aggregator}, {top.strategy}. {top.performance.sentence()}"
     ]
-    if len(leading(trials)) > 1:
+    if len(trials) > 1:
         lines[0] += " It was picked on these same folds, which flatters it a little."
+    lines.append(f"Grouping: {top.performance.grouping}")
+    lines.append(f"Its carcinoma gate: {top.gate.sentence()}" if top.gate else f"It has no gate. {top.why_no_gate}")
     shares = {row["source"]: row["share"] for row in tables["variance"]}
     if parts := [f"the {name} explains {shares[name]:.0%}" for name in ("extractor", "aggregator") if name in shares]:
         lines.append(f"Of the variance in balanced accuracy, {' and '.join(parts)}.")
@@ -51,11 +52,11 @@ def summary(trials: Sequence[Trial], tables: Mapping[str, Rows]) -> list[str]:
 
 def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spatial | None) -> list[Block]:
     top, cohort = best(trials), trials[0].cohort
-    recipe, twins = cohort.recipe, [t for t in trials if (t.extractor, t.aggregator) == (top.extractor, top.aggregator)]
-    warnings = ["The slides are synthetic."] * cohort.synthetic + [f"Left out: {why}" for why in cohort.left_out]
-    warnings += [
-        f"{len(cohort.roster.normals)} tumour-free slides trained the models' gates, and are in no table."
-    ] * bool(cohort.roster.normals)
+    recipe, pair = cohort.recipe, [t for t in trials if (t.extractor, t.aggregator) == (top.extractor, top.aggregator)]
+    warnings = ["The slides are synthetic."] if cohort.synthetic else []
+    warnings += [f"Left out: {why}" for why in cohort.left_out]
+    if cohort.roster.normals:
+        warnings.append(f"{len(cohort.roster.normals)} tumour-free slides are only for the gates, and are in no table.")
 
     def section(name: str, title: str, words: str) -> list[Block]:
         rows = tables.get(name)
@@ -82,7 +83,8 @@ def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spati
         *section(
             "table3_stages",
             "Table 3. Each stage by itself",
-            "Mean ± SD over the folds. With more than two classes, AUROC is the mean of each against the rest.",
+            "Mean ± SD over the folds, before any gate. "
+            "With more than two classes, AUROC is the mean of each against the rest.",
         ),
         Pictures(
             [charts.roc_curves(trials, extractor) for extractor in recipe.extractors],
@@ -99,11 +101,11 @@ def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spati
         *section(
             "table5_strategies",
             "Table 5. Cascade and flat",
-            "Out of fold. Brackets hold 95% bootstrap intervals. "
+            "Out of fold; a carcinoma that a gate stopped counts as wrong. Brackets hold 95% bootstrap intervals. "
             "The gain is the cascade's first-class recall less the flat model's.",
         ),
         *section("table6_classes", "Table 6. The best configuration, by class", "Out of fold."),
-        Pictures([charts.confusion_matrix(trial) for trial in twins], 2),
+        Pictures([charts.confusion_matrix(trial) for trial in pair], 2),
         *section(
             "variance", "Where the variance comes from", "Shares of the sum of squares of balanced accuracy by fold."
         ),

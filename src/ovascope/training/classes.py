@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from itertools import combinations
 
 from ovascope.core.errors import OvascopeError
+from ovascope.training.spelling import Likeness, likeness
 
 _SUBTYPES = {
     "HGSC": ("hgsc", "hgsoc", "hgs", "highgradeserous", "seroushighgrade"),
@@ -14,6 +16,14 @@ _SUBTYPES = {
     "LGSC": ("lgsc", "lgsoc", "lgs", "lowgradeserous", "serouslowgrade"),
     "MC": ("mc", "moc", "mucinous"),
 }
+_SPELLED_OUT = ("high grade serous", "low grade serous", "endometrioid", "clear cell", "mucinous")
+_TUMOUR = "(?:tumou?r(?:al|ous|s)?|cancer(?:ous)?|carcinoma|malignan(?:t|cy)|neoplas(?:m|tic|ia)|lesion(?:al)?)"
+_TISSUE = "ovary|ovarian|fallopiantube|tissue|mucosa|parenchyma|epithelium|solid|adjacent|control|sample|slide"
+_TUMOUR_FREE = re.compile(
+    f"normale?|benigne?|benigno|healthy|gesund|nat|(?:non|no|not|noevidenceof|negativefor|freeof|without|kein){_TUMOUR}"
+    f"(?:seen|found|identified)?|{_TUMOUR}(?:free|frei|negative)|uninvolved|unremarkable"
+)
+_MOST_CLASSES = 200  # beyond this the column holds no classes, and comparing every pair would take long
 _PLACEHOLDER = re.compile(
     "|na|nan|nd|null|none|nil|tb[acd]|todo|xx+|value|ref|div0|missing|blank|empty|unk|unknown|unsure|unclear|uncertain|"
     "indeterminate|inconclusive|discrepancy|deferred|excluded?|redacted|"
@@ -21,7 +31,7 @@ _PLACEHOLDER = re.compile(
     "no(?:data|label|value|diagnosis|result)|tobe(?:determined|confirmed|reviewed|decided)|(?:in|under)(?:review|progress)|"
     "(?:un|not|notyet)(?:available|applicable|evaluated|evaluable|reported|known|specified|classified|classifiable|"
     "determined|defined|assigned|assessed|labell?ed|recorded|reviewed|stated|given|provided|done|sure)|"
-    "unbekannt|ausstehend|unklar|keineangabe|inconnue?|enattente|desconocid[oa]|pendiente|sconosciuto|onbekend"
+    "nos|nototherwisespecified|unbekannt|ausstehend|unklar|keineangabe|inconnue?|enattente|desconocid[oa]|pendiente|sconosciuto|onbekend"
 )
 
 
@@ -41,7 +51,7 @@ def subtype(label: str) -> str | None:
 
 
 def tumour_free(label: str) -> bool:
-    return re.sub("ovary|ovarian|tissue", "", plain(label)) in ("normal", "benign", "healthy")
+    return bool(_TUMOUR_FREE.fullmatch(re.sub(_TISSUE, "", plain(label))))
 
 
 def _key(label: str) -> str:
@@ -50,12 +60,52 @@ def _key(label: str) -> str:
 
 
 def spelled_alike(labels: Sequence[str]) -> list[str]:
-    # Other organs have clear cell and mucinous carcinomas too, and keep their own words.
-    ovarian = any(subtype(label) in ("HGSC", "LGSC") for label in labels)
+    """Each label in its class's commonest spelling."""
     usual: dict[str, str] = {}
-    for label, _ in Counter(sorted(labels, reverse=True)).most_common():
-        usual.setdefault(_key(label), (ovarian and subtype(label)) or label)
-    return [usual[_key(label)] for label in labels]
+    for label in _commonest_first(labels):
+        usual.setdefault(_key(label), label)
+    labels = _without_slips([usual[_key(label)] for label in labels])
+    # Other organs have clear cell and mucinous carcinomas too, and keep their own words.
+    if any(subtype(label) in ("HGSC", "LGSC") for label in labels):
+        names = {label: subtype(label) or _misspelt_subtype(label) or label for label in set(labels)}
+        labels = [names[label] for label in labels]
+    # Beside one other class, normal tissue is a class too, and must be only one. Benign is not normal.
+    normal = [label for label in _commonest_first(labels) if tumour_free(label) and "benign" not in plain(label)]
+    if len({label for label in labels if not tumour_free(label)}) == 1:
+        labels = [normal[0] if label in normal else label for label in labels]
+    return labels
+
+
+def _commonest_first(labels: Sequence[str]) -> list[str]:
+    return [label for label, _ in Counter(sorted(labels, reverse=True)).most_common()]
+
+
+def _without_slips(labels: Sequence[str]) -> list[str]:
+    # A spelling that we know is the right one, however rare.
+    names = sorted(_commonest_first(labels), key=lambda name: not (subtype(name) or tumour_free(name)))
+    meant: dict[str, str] = {}
+    for name in names[:_MOST_CLASSES]:
+        meant[name] = next((right for right in meant.values() if likeness(name, right) is Likeness.MISSPELT), name)
+    return [meant.get(label, label) for label in labels]
+
+
+def _misspelt_subtype(label: str) -> str | None:
+    words = re.sub(r"\s*(adeno)?carcinoma", "", label, flags=re.IGNORECASE)
+    return next((subtype(name) for name in _SPELLED_OUT if likeness(words, name) is Likeness.MISSPELT), None)
+
+
+def spelling_notes(written: Sequence[str], meant: Sequence[str]) -> list[str]:
+    changed = {pair for pair in zip(written, meant, strict=True) if _key(pair[0]) != _key(pair[1])}
+    return [f"The label {label!r} is taken as {name!r}." for label, name in sorted(changed)]
+
+
+def spelling_doubts(labels: Sequence[str]) -> list[str]:
+    return [
+        f"The labels {one!r} and {other!r} differ by one letter. If they are one class, mend the spelling; "
+        "if they are two, give them names that differ more."
+        for one, other in combinations(_commonest_first(labels)[:_MOST_CLASSES], 2)
+        if likeness(one, other) is Likeness.UNCLEAR
+    ]
 
 
 def order_classes(labels: Sequence[str], first: str | None) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,15 @@ from ovascope.core.digests import digest_of
 from ovascope.core.version import __version__
 from ovascope.models.manifest import AggregatorName
 from ovascope.training.recipe import Training
+
+_TRAINING_CODE = ("training/loop.py", "training/scores.py", "models/aggregators.py", "models/layers.py")
+
+
+@cache
+def training_revision() -> str:
+    """A digest of the code that trains a network, so that none outlives a change to it."""
+    package = Path(__file__).parents[1]
+    return digest_of([(package / name).read_text("utf-8") for name in _TRAINING_CODE])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +51,7 @@ class Fit:
     def network_file(self) -> Path:
         bags = [[(bag.digest, target) for bag, target in part] for part in (self.train, self.validation)]
         shape = (self.aggregator, self.width, self.classes, self.thresholded)
-        key = digest_of(__version__, shape, self.settings.model_dump(), self.fold, bags)
+        key = digest_of(__version__, training_revision(), shape, self.settings.model_dump(), self.fold, bags)
         return self.folder / f"{key[:32]}.safetensors"
 
     @cached_property

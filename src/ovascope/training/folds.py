@@ -26,7 +26,7 @@ def class_shortages(labels: Sequence[str], groups: Sequence[str], folds: int, pr
     unit = "patient" if any(group.startswith("patient") for group in groups) else "slide"
     counts = Counter(label for label, _ in set(zip(labels, groups, strict=True)))
     return [
-        f"Class {label} has {count} {unit}{'s' * (count > 1)}, and {folds} folds need {needed}. "
+        f"Class {label} has {count} {unit}{'s' if count > 1 else ''}, and {folds} folds need {needed}. "
         "Add slides, mend the label's spelling, or take the class out of the table."
         for label, count in sorted(counts.items())
         if count < needed

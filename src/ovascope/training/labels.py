@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ovascope.core.errors import OvascopeError, PatientColumnError
 from ovascope.slides.scale import plausible
-from ovascope.training.classes import is_placeholder, plain, spelled_alike
+from ovascope.training.classes import is_placeholder, plain, spelled_alike, spelling_doubts, spelling_notes
 from ovascope.training.patients import (
     NO_PATIENT_COLUMN,
     merge_patients,
@@ -67,7 +67,8 @@ def read_labels(path: Path, patient_column: str | None = None) -> Labels:
             faults[number] = str(error)
     if not rows and not faults:
         raise OvascopeError(f"{path.name} lists no slides under its header.")
-    rows, sources = _one_spelling(rows), []
+    spelled = _one_spelling(rows)
+    rows, sources = spelled.rows, []
     if plain(patient_column or "") != NO_PATIENT_COLUMN:
         others = {
             name: [line[at] for line in lines]
@@ -82,7 +83,7 @@ def read_labels(path: Path, patient_column: str | None = None) -> Labels:
                 faults[row.number] = f"{row.slide} has no patient; fill it in, so that no patient is split across folds"
     problems = [f"{path.name}, row {number}: {fault}." for number, fault in sorted(faults.items())]
     notes = [f"{cores} tissue microarray images in {path.name} are left out."] if cores else []
-    return Labels(rows, problems, notes, tuple(sources))
+    return Labels(rows, problems + spelled.problems, notes + spelled.notes, tuple(sources))
 
 
 def labels_from(typed: Mapping[str, str], patients: Mapping[str, str] | None = None) -> Labels:
@@ -94,9 +95,10 @@ def labels_from(typed: Mapping[str, str], patients: Mapping[str, str] | None = N
         else:
             rows.append(Row(number, slide, label))
     cells = [(patients or {}).get(row.slide, "") for row in rows]
-    rows = _with_patients(_one_spelling(rows), {"patient": cells})
+    spelled = _one_spelling(rows)
+    rows = _with_patients(spelled.rows, {"patient": cells})
     sources = [] if all(map(is_placeholder, cells)) else ["the worklist"]
-    return Labels(rows, problems, [], (*sources, *_named_in_slides(rows)))
+    return Labels(rows, problems + spelled.problems, spelled.notes, (*sources, *_named_in_slides(rows)))
 
 
 def _distinct(heading: Sequence[str]) -> list[str]:
@@ -197,6 +199,8 @@ def _mpp(cell: str) -> float | None:
     return float(number)
 
 
-def _one_spelling(rows: list[Row]) -> list[Row]:
-    labels = spelled_alike([row.label for row in rows])
-    return [replace(row, label=label) for row, label in zip(rows, labels, strict=True)]
+def _one_spelling(rows: list[Row]) -> Labels:
+    written = [row.label for row in rows]
+    meant = spelled_alike(written)
+    rows = [replace(row, label=label) for row, label in zip(rows, meant, strict=True)]
+    return Labels(rows, spelling_doubts(meant), spelling_notes(written, meant))

@@ -19,23 +19,27 @@ from ovascope.features.imported import read_features
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
 from ovascope.training.fits import BagFile, Fit
 from ovascope.training.recipe import Training
-from ovascope.training.replay import Replayer, cuda_recorder
 from ovascope.training.scores import auroc, balanced_accuracy, confusion, youden_threshold
 
 HALF_PRECISION_ON = ("cuda",)
 HOST_BUDGET_BYTES = 1 << 30  # for each worker; the system's file cache, which they share, holds the rest
 
 
+def bag_budget_bytes(device: torch.device, workers: int) -> int:
+    """The `workers` on one GPU hold bags in half of its free memory between them."""
+    if device.type != "cuda":
+        return HOST_BUDGET_BYTES
+    torch.cuda.empty_cache()  # or the last network's bags would count as taken
+    return int(torch.cuda.mem_get_info(device)[0]) // (2 * workers)
+
+
 class Bags:
     """Bags on the training device, as many as fit a budget. The others are read at each step."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, workers: int) -> None:
         self.device = device
         self._held: dict[str, Tensor] = {}
-        self._room = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else HOST_BUDGET_BYTES
-
-    def holds(self, file: BagFile) -> bool:
-        return file.digest in self._held
+        self._room = bag_budget_bytes(device, workers)
 
     def __call__(self, file: BagFile) -> Tensor:
         bag = self._held.get(file.digest)
@@ -48,13 +52,11 @@ class Bags:
         return bag.float()
 
 
-def run_fit(fit: Fit, device: str = "auto") -> Job[None]:
+def run_fit(fit: Fit, device: str = "auto", workers_on_device: int = 1) -> Job[None]:
     """Train the network unless that is done, then write its threshold and its test slides' logits."""
     isolate_triton()
     reuse_freed_memory()
-    bags = Bags(torch.device(choose_device(device)))
-    if bags.device.type == "cuda" and bags.device.index is not None:
-        torch.cuda.set_device(bags.device)  # steps are recorded on the current one
+    bags = Bags(torch.device(choose_device(device)), workers_on_device)
     with _reproducible(fit.settings.seed * 100 + fit.fold):
         network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, fit.settings.dropout).to(bags.device)
         if not fit.network_file.is_file():
@@ -93,24 +95,19 @@ def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
     parameters = list(network.parameters())
     optimiser = torch.optim.Adam(parameters, weight_decay=settings.weight_decay, fused=True)
     scaler = torch.GradScaler(kind, enabled=half)
-
-    def gradients(number: int) -> None:
-        bag, target = fit.train[number]
-        optimiser.zero_grad(set_to_none=not half)  # a recorded step needs its gradients to stay where they are
-        with torch.autocast(kind, torch.float16, enabled=half, cache_enabled=False):
-            logits, on_patches = network.train_on(bags(bag), target)
-        loss = focal_loss(logits.float(), target, weights[target], settings.gamma)
-        scaler.scale(loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
-
-    replayer = Replayer(gradients, parameters, cuda_recorder() if kind == "cuda" else None)
     best, best_epoch, best_state = (-math.inf, -math.inf), 0, {}
     for epoch in range(settings.epochs):
         optimiser.param_groups[0]["lr"] = learning_rate(settings, epoch)
         network.train()
         for step, number in enumerate(torch.randperm(len(fit.train)).tolist()):
-            replayer.run(number, may_record=epoch > 0 and bags.holds(fit.train[number][0]))
+            bag, target = fit.train[number]
+            optimiser.zero_grad()
+            with torch.autocast(kind, torch.float16, enabled=half):
+                logits, on_patches = network.train_on(bags(bag), target)
+            loss = focal_loss(logits.float(), target, weights[target], settings.gamma)
+            scaler.scale(loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
             scaler.unscale_(optimiser)
-            torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             scaler.step(optimiser)
             scaler.update()
             yield Progress("Training", epoch + step / len(fit.train), settings.epochs, main=True)

@@ -6,8 +6,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
+from ovascope.core.errors import OvascopeError
 from ovascope.slides.opening import slide_name
 from ovascope.training.labels import Row
+
+_MOST_LISTED = 10
 
 
 def match_files(rows: Sequence[Row], files: Mapping[Path, str], folder: Path) -> tuple[dict[Row, Path], list[str]]:
@@ -18,13 +21,13 @@ def match_files(rows: Sequence[Row], files: Mapping[Path, str], folder: Path) ->
             exact[key].append(path)
         loose[_loose(name)].append(path)
     found: dict[Path, Row] = {}
-    problems = []
+    problems, missing = [], []
     for row in rows:
         written = PureWindowsPath(row.slide).name  # takes either kind of slash
         bare = slide_name(re.sub(r"\.(h5|pt)$", "", written, flags=re.IGNORECASE))
         paths = exact.get(written) or exact.get(bare) or loose.get(_loose(bare), [])
         if not paths:
-            problems.append(f"Row {row.number}: {folder} has no file for {row.slide}.")
+            missing.append(row)
         elif len(paths) > 1:
             names = " or ".join(path.name for path in paths)
             problems.append(f"Row {row.number}: {row.slide} could be {names}. Write the file's full name.")
@@ -32,7 +35,20 @@ def match_files(rows: Sequence[Row], files: Mapping[Path, str], folder: Path) ->
             problems.append(f"Rows {found[paths[0]].number} and {row.number} both list {row.slide}. Keep one.")
         else:
             found[paths[0]] = row
+    if len(missing) == len(rows) > 0:
+        held = f"It holds such names as {next(iter(files)).name}. " if files else ""
+        raise OvascopeError(
+            f"{folder} has no file for any slide in the table, such as {rows[0].slide}. {held}"
+            "Check the folder, and the table's slide column."
+        )
+    if missing:
+        problems.append(f"{folder} has no file for {_listed(missing)}. Add the files, or delete those rows.")
     return {row: path for path, row in found.items()}, problems
+
+
+def _listed(rows: Sequence[Row]) -> str:
+    listed = ", ".join(f"{row.slide} (row {row.number})" for row in rows[:_MOST_LISTED])
+    return f"{listed} and {len(rows) - _MOST_LISTED:,} more" if len(rows) > _MOST_LISTED else listed
 
 
 def _loose(name: str) -> str:

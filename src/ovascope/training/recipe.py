@@ -69,6 +69,16 @@ def load_recipe(name: str | Path | None = None, **changes: Any) -> Recipe:
         raise OvascopeError(f"{f'In {name}, a' if name else 'A'} setting is wrong. {faults(error)}.") from error
 
 
+def one_configuration(recipe: Recipe) -> Recipe:
+    """For a single model: max and a cascade, unless the recipe or an option chose otherwise."""
+    aggregators = recipe.aggregators if "aggregators" in recipe.model_fields_set else ("max",)
+    strategies = ("cascade",) if "cascade" in recipe.strategies else recipe.strategies
+    choices = {"extractor": recipe.extractors, "aggregator": aggregators}
+    if open_choices := [f"one --{name}" for name, values in choices.items() if len(values) > 1]:
+        raise OvascopeError(f"One model needs {' and '.join(open_choices)}. For several, use `ovascope study`.")
+    return recipe.model_copy(update={"aggregators": aggregators, "strategies": strategies})
+
+
 def _read(name: str | Path) -> dict[str, Any]:
     bundled = {path.stem: path for path in sorted((bundled_folder() / "recipes").glob("*.toml"))}
     path = Path(name) if Path(name).is_file() else bundled.get(str(name))

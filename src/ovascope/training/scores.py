@@ -54,10 +54,18 @@ def accuracy_interval(
     truth: NDArray, calls: NDArray, classes: int, groups: Sequence[str], seed: int
 ) -> tuple[float, float]:
     """For balanced accuracy. A bootstrap alone claims certainty when no slide was missed, so it is
-    widened to the interval that each class's count allows (Jeffreys' prior)."""
+    widened to the interval that each class's count of patients allows (Jeffreys' prior)."""
     low, high = bootstrap(lambda n: balanced_accuracy(confusion(truth[n], calls[n], classes)), truth, groups, seed)
-    matrix = confusion(truth, calls, classes)
-    right, wrong = matrix.diagonal(), matrix.sum(axis=1) - matrix.diagonal()
-    recalls = np.random.default_rng(seed).beta(right + 0.5, wrong + 0.5, (_RESAMPLES, classes))
+    members = [truth == label for label in np.unique(truth)]
+    recall = np.array([np.mean(calls[slides] == truth[slides]) for slides in members])
+    patients = np.array([_effective_patients(np.asarray(groups)[slides]) for slides in members])
+    right, wrong = patients * recall, patients * (1 - recall)
+    recalls = np.random.default_rng(seed).beta(right + 0.5, wrong + 0.5, (_RESAMPLES, len(members)))
     least, most = np.percentile(recalls.mean(axis=1), [2.5, 97.5])
     return min(low, float(least)), max(high, float(most))
+
+
+def _effective_patients(groups: NDArray) -> float:
+    """Their number, or fewer if some have far more slides than others (Kish)."""
+    slides = np.unique(groups, return_counts=True)[1]
+    return float(slides.sum() ** 2 / (slides**2).sum())
