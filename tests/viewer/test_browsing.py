@@ -1,10 +1,14 @@
 """What is on the canvas while the user moves from place to place, and from slide to slide."""
 
+import threading
+
 import numpy as np
 import pytest
+import tifffile
 from helpers import box, save_slide
 
 from ovascope.annotations.files import write_annotations
+from ovascope.slides.slide import Slide
 
 
 def chequered(width, height, seed):
@@ -48,6 +52,27 @@ def test_the_next_slide_shows_whole_however_the_last_was_left(user, tmp_path, mp
     user.open(save_slide(tmp_path / "b.svs", pixels := chequered(2048, 2560, 1), mpp, compression=None))
     assert [layer.name for layer in user.viewer.layers] == ["b"]
     assert shows(user, pixels, (64, 64), (1088, 1344), (1984, 192), (192, 2496))
+
+
+def test_a_read_that_hangs_leaves_the_window_alive_and_its_pixels_follow(user, tmp_path, monkeypatch):
+    go, read = threading.Event(), Slide.read
+    monkeypatch.setattr("ovascope.viewer.bounded_reads.PATIENCE_SECONDS", 0.5)
+    user.open(save_slide(tmp_path / "a.svs", pixels := chequered(6144, 4096, 0), compression=None))
+    monkeypatch.setattr(Slide, "read", lambda *given: go.wait(60) and read(*given))
+    user.scene.fly_to(4160, 3008)
+    user.scene.magnify(20)
+    user.wait(lambda: "slow to read" in user.message)
+    assert shows(user, np.broadcast_to(200, pixels.shape), (4160, 3008))
+    go.set()
+    user.wait(lambda: shows(user, pixels, (4160, 3008)))
+
+
+def test_how_a_file_was_read_is_told_when_it_opens(user, tmp_path):
+    planes = np.stack([chequered(1024, 1024, seed) for seed in range(3)])
+    facts = {"axes": "ZYXS", "PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+    tifffile.imwrite(tmp_path / "z.ome.tif", planes, tile=(256, 256), photometric="rgb", metadata=facts)
+    user.open(tmp_path / "z.ome.tif")
+    assert "plane" in user.message
 
 
 def test_a_small_slide_fills_the_view_after_a_large_annotated_one(user, tmp_path):

@@ -132,6 +132,21 @@ def test_a_doubtful_no_carcinoma_is_marked_all_over_the_window(user, slide, mode
     assert tab.table.item(0, 1).text() == "No carcinoma found?" and f"B: {DOUBT}" in tab.doubts.text()
 
 
+def test_a_call_under_another_tissue_rule_or_scale_is_not_shown(analysed, slide, monkeypatch):
+    user = analysed
+    user.click(user.panel.worklist.open, slide.parent)
+    assert states(user) == ["HGSC"]
+    user.session.show(None)
+    with monkeypatch.context() as patch:
+        patch.setattr("ovascope.batch.calls.TISSUE_REVISION", 99)
+        user.session.model_changed.emit()
+        assert states(user) == ["Waiting"]
+    user.open(slide)
+    user.session.set_scale(0.25)
+    user.settle()
+    assert states(user) == ["Waiting"]
+
+
 def test_compare_tells_size_and_licence_before_a_download(user, monkeypatch):
     monkeypatch.setattr("ovascope.features.weights.local_weights", lambda extractor, *_: extractor.name == "tiny")
     tab, absent = user.panel.compare, get_extractor("phikon-v2")

@@ -91,8 +91,11 @@ class Walk:
         self.history.append(self.record.outlines)
         self.record.outlines = outlines
 
+    def _flat_layers(self):
+        return [layer for layer in self.viewer.layers if layer.ndim == 2]
+
     def _pick_layer(self):
-        self.viewer.layers.selection.active = layer = self.random.choice(list(self.viewer.layers))
+        self.viewer.layers.selection.active = layer = self.random.choice(self._flat_layers())
         return layer
 
     def open(self):
@@ -145,15 +148,15 @@ class Walk:
             setattr(layer, name, DISPLACEMENTS[name])
 
     def link_and_displace(self):
-        self.viewer.layers.link_layers(list(self.viewer.layers), ["scale", "translate", "affine"])
+        self.viewer.layers.link_layers(self._flat_layers(), ["scale", "translate", "affine"])
         self.displace_a_layer()
 
     def reorder(self):
         self.viewer.layers.reverse()
 
     def duplicate_a_layer(self):
-        if not self._pick_layer().multiscale:
-            get_app_model().commands.execute_command("napari.layer.duplicate").result()
+        self._pick_layer()
+        get_app_model().commands.execute_command("napari.layer.duplicate").result()
 
     def add_another_picture(self):
         shape, units = self.random.choice([((900, 900), "pixel"), ((3, 900, 900), "pixel"), ((900, 900), "nm")])
@@ -255,6 +258,7 @@ class Walk:
         maps = [layer for layer in shown if isinstance(layer, Image) and not layer.multiscale]
         results = comparison.results if comparison else [user.session.result]
         assert len(maps) <= (3 if comparison else 1) and self.viewer.canvas.grid.enabled == bool(comparison)
+        assert len(shown) - len(maps) - len(outline_layers) == (3 if comparison else 1)
         for layer, result in zip(maps, results, strict=False):
             assert shown[shown.index(layer) - 1].multiscale
             patches, heat = result.reading.patches, result.reading.heats[0]

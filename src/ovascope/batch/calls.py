@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from ovascope.analysis import Result
 from ovascope.models.model import Model
 from ovascope.report.wording import headline, is_doubtful, short_headline, warnings
+from ovascope.slides.tissue import TISSUE_REVISION
 from ovascope.workspace.store import Workspace
 
 
@@ -15,8 +16,8 @@ class StoredCall(NamedTuple):
 
 
 def _key(model: Model, facts: dict[str, Any]) -> str:
-    """A call holds only for the scale that it was made at."""
-    return f"call by {model.digest}, scale {facts.get('mpp')}"
+    """A call holds only for the tissue rule and the scale that it was made with."""
+    return f"call by {model.digest}, tissue rule {TISSUE_REVISION}, scale {facts.get('mpp')}"
 
 
 def stored_call(facts: dict[str, Any], model: Model) -> StoredCall | None:

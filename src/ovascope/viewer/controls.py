@@ -151,8 +151,9 @@ class Controls(Part):
         self.scale.setVisible(slide is not None)
         self.scale_row.setVisible(slide is not None and slide.mpp is None)
         self.mpp.setValue((slide.mpp if slide else None) or 0)
-        if slide and slide.mpp is None:
-            self.session.say("This slide states no believable scale. Enter it above to analyse the slide.")
+        if slide:
+            scale = [] if slide.mpp else ["This slide states no believable scale. Enter it above to analyse the slide."]
+            self.session.say(" ".join([*scale, *slide.source.notes]))
         self._show_state()
 
     def _check_weights(self) -> None:

@@ -32,6 +32,7 @@ class Scene(QObject):
         self.camera = viewer.scene.camera
         self.guard = ViewGuard(viewer, session)
         self._view = SlideView(self.guard)
+        self._view.slow.connect(lambda: session.say("The slide is slow to read. What is grey has not been read."))
         self.map_layer: Image | None = None
         self.stage, self.threshold, self.map_visible = 1, 0.0, True
         self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)

@@ -21,6 +21,7 @@ from ovascope.features.extraction import is_cached
 from ovascope.features.order import Watcher
 from ovascope.models.files import known_models, load_model
 from ovascope.models.model import Model
+from ovascope.slides.isolation import keep_reader_ready
 from ovascope.slides.pyramid import build_pyramid, needs_pyramid
 from ovascope.slides.slide import Slide
 from ovascope.viewer.notebook import Notebook, open_notebook
@@ -42,6 +43,7 @@ class Session(QObject):
 
     def __init__(self) -> None:
         super().__init__()
+        keep_reader_ready()
         self.workspace = Workspace()
         self.device = "auto"
         self.slide: Slide | None = None
@@ -80,10 +82,8 @@ class Session(QObject):
 
     def end(self) -> None:
         """The window is gone, so there is nobody left to tell."""
-        self._lull.stop()
         for runner in self.runners:
-            runner.blockSignals(True)
-            runner.cancel()
+            runner.abandon()
 
     def start_batch(self, job: Job[Any], *listeners: Callable[[Any], object]) -> None:
         if self.batch.busy:

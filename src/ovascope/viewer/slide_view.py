@@ -1,10 +1,15 @@
 """The slide's own layer."""
 
+from concurrent.futures import Future
+from typing import Any
+
 import numpy as np
 from napari.layers import Image
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from ovascope.slides.slide import Slide
+from ovascope.slides.source import Pixels
+from ovascope.viewer.bounded_reads import BoundedLevel, BoundedReads
 from ovascope.viewer.layers import slide_layer
 from ovascope.viewer.view_guard import ViewGuard
 
@@ -14,6 +19,9 @@ _PAUSE_MS = 60  # without a change, after which there is time for what can wait
 class SlideView(QObject):
     """One layer serves slide after slide, since napari takes several times as long to replace one as to refill it."""
 
+    slow = Signal()  # a read is late, and grey stands in for it
+    _caught_up = Signal()
+
     def __init__(self, guard: ViewGuard) -> None:
         super().__init__()
         self.viewer, self._guard = guard.viewer, guard
@@ -21,31 +29,49 @@ class SlideView(QObject):
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._at_rest)
         self._new = False
+        self._options: dict[str, Any] = {}
+        self._caught_up.connect(self._redraw, Qt.ConnectionType.QueuedConnection)
 
     def show(self, slide: Slide | None) -> None:
         layers, last = self.viewer.layers, self.layer
         if slide and last is not None and last in layers and (str(last.units[0]) == "pixel") == (slide.mpp is None):
-            self._refill(last, slide)
+            self._refill(last, self._levels(slide))
         else:
             self.layer = None
             self._guard.discard(last)
             if slide is None:
                 return
-            data, options = slide_layer(slide)
-            self.layer = Image(data, **options)
+            levels = self._levels(slide)
+            self.layer = Image(levels, **self._options)
             self.layer.events.set_data.connect(self._changed)
-            self._guard.pin(self.layer, options)
+            self._guard.pin(self.layer, self._options)
             layers.insert(0, self.layer)
         self._new = True
         self._changed()
 
-    def _refill(self, layer: Image, slide: Slide) -> None:
-        data, options = slide_layer(slide)
+    def _levels(self, slide: Slide) -> list[BoundedLevel]:
+        levels, self._options = slide_layer(slide)
+        reads = BoundedReads(self._await)
+        return [BoundedLevel(level, reads) for level in levels]
+
+    def _await(self, reading: Future[Pixels]) -> None:
+        reading.add_done_callback(lambda _: self._caught_up.emit())
+        self.slow.emit()
+
+    def _redraw(self) -> None:
+        """Filled afresh, since napari keeps what it was given for the coarsest level."""
+        for layer in self.viewer.layers:
+            if layer is not self.layer:  # a comparison has copies
+                layer.refresh()
+        if self.layer is not None and self.layer in self.viewer.layers:
+            self._refill(self.layer, list(self.layer.data))
+
+    def _refill(self, layer: Image, data: list[BoundedLevel]) -> None:
         self.viewer.layers.unlink_layers([layer])
         layer.visible = False  # so that nothing is read until all fits together
         layer.corner_pixels = np.array([(0, 0), np.subtract(data[-1].shape[:2], 1)])
-        layer.data, layer.name = data, options["name"]
-        self._guard.pin(layer, options)
+        layer.data, layer.name = data, self._options["name"]
+        self._guard.pin(layer, self._options)
         layer.visible = True
 
     def _changed(self) -> None:

@@ -89,10 +89,15 @@ class Runner(QObject):
         self.start(job(), done)
 
     def cancel(self) -> None:
+        if self.busy:
+            self.abandon()
+            self.changed.emit()
+
+    def abandon(self) -> None:
+        """Cancel without telling anyone."""
         if self._stop:
             self._stop.set()
-            self.progress = self._stop = None
-            self.changed.emit()
+        self.progress = self._stop = None
 
 
 class _Work(partial):
