@@ -27,6 +27,7 @@ PIXELS = section()[0][:1270, :1531]
 OME = {"axes": "YXS", "PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 500, "PhysicalSizeYUnit": "nm"}
 WRITERS = {
     "flat.PNG": lambda path: Image.fromarray(PIXELS).save(path),
+    "caf\udce9.png": lambda path: Image.fromarray(PIXELS).save(path),
     "deep.png": lambda path: cv2.imwrite(str(path), PIXELS[..., ::-1].astype(np.uint16) * 257),
     "plain.tif": lambda path: tifffile.imwrite(path, PIXELS),
     "strips.tif": lambda path: tifffile.imwrite(path, PIXELS, compression="lzw", rowsperstrip=37),

@@ -1,5 +1,6 @@
 """PNG and JPEG files of any size. They can only be decoded from the top, so they are streamed."""
 
+import os
 import threading
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def _stream(path: Path) -> pyvips.Image:
     """An image to be read once from top to bottom. A file that is cut short is refused at once."""
     try:
         image = pyvips.Image.new_from_source(
-            pyvips.Source.new_from_file(str(path)),
+            pyvips.Source.new_from_file(os.fsencode(path)),
             "",
             access="sequential",
             fail_on="warning" if path.suffix.lower() in (".jpg", ".jpeg") else "error",

@@ -1,12 +1,12 @@
 """Finding slide files, and opening them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from ovascope.core.errors import OvascopeError, refuse
+from ovascope.core.files import printable
 from ovascope.slides.dicom import dicom_files, dicom_series
 from ovascope.slides.isolation import open_isolated
 from ovascope.slides.pyramid import with_cached_pyramid
@@ -46,11 +46,8 @@ def _dicom_file(folder: Path) -> Path:
 
 
 def slide_name(path: str | Path) -> str:
-    """The file's name less a slide's ending. Other dots stay: TCGA's names hold one.
-
-    A byte that is not UTF-8 becomes an escape such as %E9, so that the name can be written anywhere.
-    """
-    name = re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 255:X}", Path(path).name)
+    """The file's name less a slide's ending. Other dots stay: TCGA's names hold one."""
+    name = printable(Path(path).name)
     return next((name[: -len(end)] for end in ENDINGS if name.lower().endswith(end)), name)
 
 
