@@ -52,6 +52,13 @@ def test_identifiers_are_asked_about_though_each_has_both_labels(tmp_path):
         read_labels(table(tmp_path, {"origin": [f"K{n // 2:03}" for n in range(40)]}, range(40)))
 
 
+@pytest.mark.parametrize("form", ["{}", "Name{0:c}"])
+def test_a_few_repeats_among_many_names_are_asked_about(tmp_path, form):
+    owners = [*range(26), 3, 8]
+    with pytest.raises(PatientColumnError):
+        read_labels(table(tmp_path, {"who": [form.format(owner + 97) for owner in owners]}, owners))
+
+
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("slides", [20, 400])
 def test_ordinary_columns_are_not_asked_about(tmp_path, seed, slides):
@@ -78,6 +85,14 @@ def test_the_coarser_grouping_wins(tmp_path):
         with pytest.raises(PatientColumnError) as asked:
             read_labels(table(tmp_path, columns))
         assert set(asked.value.columns) == set(columns)
+
+
+def test_a_usual_heading_over_no_patients(tmp_path):
+    blanked = {"patient_name": ["Anonymous"] * 80, "MRN": [""] * 80}
+    assert groups(read_labels(table(tmp_path, blanked | {"case_id": OWNERS}))) == list(OWNERS)
+    for columns in (blanked, {"case": OWNERS % 2}):
+        with pytest.raises(PatientColumnError):
+            read_labels(table(tmp_path, columns))
 
 
 def test_one_patient_typed_in_several_ways(tmp_path):

@@ -10,11 +10,13 @@ from ovascope.slides.scale import plausible
 from ovascope.training.classes import is_placeholder, plain, spelled_alike, spelling_doubts, spelling_notes
 from ovascope.training.patients import (
     NO_PATIENT_COLUMN,
+    count_values,
     merge_patients,
     might_be_patient,
     names_case,
     names_patient,
     patient_in_name,
+    too_few_to_be_patients,
 )
 from ovascope.training.tables import readings
 
@@ -116,6 +118,8 @@ def _named(path: Path, columns: Mapping[str, list[str]], name: str) -> dict[str,
 def _recognised(path: Path, columns: Mapping[str, list[str]], rows: Sequence[Row]) -> dict[str, list[str]]:
     """The columns that name the patient or the case. It never guesses."""
     known = {name: cells for name, cells in columns.items() if names_patient(name) or names_case(name)}
+    # A column that anonymising left blank, or the same throughout, gives way to any other.
+    known = {name: cells for name, cells in known.items() if count_values(cells) > 1} or known
     slides, labels = [row.slide for row in rows], [row.label for row in rows]
 
     def count(chosen: Mapping[str, list[str]]) -> int:
@@ -123,14 +127,13 @@ def _recognised(path: Path, columns: Mapping[str, list[str]], rows: Sequence[Row
         return len({patient or number for number, patient in enumerate(patients)})
 
     patients = count(known)
-    if any(map(names_patient, known)) or all(map(patient_in_name, slides)):
-        unsure = []
-    else:
-        possible = [name for name in columns if name not in known and might_be_patient(name, columns[name], labels)]
-        unsure = [name for name in possible if count(known | {name: columns[name]}) < patients]
+    unsure = [name for name, cells in known.items() if too_few_to_be_patients(cells)]
     # Columns that cut across each other, such as cases numbered within each patient, would join everyone.
     if known and 2 * patients <= min(count({name: cells}) for name, cells in known.items()):
         unsure = list(known)
+    if not (any(map(names_patient, known)) or all(map(patient_in_name, slides))):
+        possible = [name for name in columns if name not in known and might_be_patient(name, columns[name], labels)]
+        unsure += [name for name in possible if count(known | {name: columns[name]}) < patients]
     if unsure:
         raise PatientColumnError(
             f"In {path.name}, {' or '.join(map(repr, unsure))} might be the patient, and a patient's slides must stay "

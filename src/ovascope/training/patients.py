@@ -14,7 +14,7 @@ _PERSON = (
     "patient(?:s|e|en|in)?|pacient[ea]?|paziente|pacjenta?|pasient|potilas|hasta|beteg|doente|subj(?:ect)?|sujet|"
     "sujeto|soggetto|participante?|proband|donor|person|individual|пациента?|患者|病人|환자"
 )
-_CASE = "case|caso|cas|fall|accession|dossier|症例|病例|病理"
+_CASE = "cases?|caso|cas|fall|accession|dossier|症例|病例|病理"
 _NUMBER = (
     "u?u?id|ident(?:ifier|ifiant|ificador|ificativo)?|no?|nr|num(?:ber|mer|ero)?|name|nom(?:e|bre)?|naam|"
     "(?:bar)?code|codigo|codice|key|ref|pseudonym|kennung|номер|код|编号|号|番号|姓名|번호"
@@ -25,11 +25,13 @@ _PATIENT_HEADING = re.compile(f"{_FILLER}*(?:{_PERSON}|{_RECORD}){_FILLER}*")
 _CASE_HEADING = re.compile(f"{_FILLER}*(?:{_CASE}){_FILLER}*")
 # What is said of a patient or a slide, and names neither.
 _ATTRIBUTE = re.compile(
-    "age|alter|edad|sex|gender|race|ethnicity|(?:sub)?stage|figo|tnm|grade|site|cent(?:er|re)|hospital|institution|lab|"
-    "source|country|cohort|dataset|batch|fold|split|scanner|stain|magnification|width|height|size|area|count|date|"
-    "years?|months?|days?|time|survival|status|score|organ|type|histology|morphology|diagnosis|icd|pathologist|"
-    "notes?|comments?"
+    "age|alter|edad|sex|gender|race|ethnicity|(?:sub)?stage|figo|tnm|grade|site|tss|cent(?:er|re)|hospital|institution|"
+    "lab|source|country|cohort|dataset|batch|fold|split|scanner|stain|magnification|width|height|size|area|count|"
+    "date|years?|months?|days?|time|survival|status|score|organ|type|histology|morphology|diagnosis|icd|"
+    "pathologist|notes?|comments?"
 )
+_DATE_OR_NUMBER = re.compile(r"\d{1,4}([-./])\d\d?\1\d{1,4}.*|[-+<>]?\d*[.,]?\d+( ?(%|[cmµu]m))?")
+_USUAL_MOST_SLIDES = 5  # of one patient
 _FEWEST_PATIENTS = 4  # fewer could not fill the folds
 
 
@@ -56,6 +58,15 @@ def names_case(heading: str) -> bool:
     return bool(_CASE_HEADING.fullmatch(plain(_without_accents(heading))))
 
 
+def count_values(cells: Sequence[str]) -> int:
+    return len(set(map(patient_key, cells)) - {None})
+
+
+def too_few_to_be_patients(cells: Sequence[str]) -> bool:
+    """Such as a "case" column of yes and no."""
+    return count_values(cells) < _FEWEST_PATIENTS and len(cells) >= _FEWEST_PATIENTS**2
+
+
 def might_be_patient(heading: str, cells: Sequence[str], labels: Sequence[str]) -> bool:
     """Whether a column of unknown meaning joins slides as patients would."""
     by_value = defaultdict(list)
@@ -71,19 +82,30 @@ def might_be_patient(heading: str, cells: Sequence[str], labels: Sequence[str]) 
     personal = any(re.fullmatch(f"{_PERSON}|{_CASE}|{_RECORD}", word) for word in words)
     if numbered and personal:
         return True
-    small_groups = len(groups) ** 2 >= slides
     if any(map(_ATTRIBUTE.fullmatch, words)):
         # A "hospital number" is a patient's in Britain, and a hospital's elsewhere.
-        return numbered and small_groups and _share_labels(groups)
+        return numbered and slides <= _USUAL_MOST_SLIDES * len(groups) and _share_labels(groups)
+    if 2 * len(groups) > slides and _are_names(cells):
+        return True
+    small_groups = len(groups) ** 2 >= slides
     coded = sum(map(_is_code, cells)) > slides / 2
     return (small_groups and (numbered or coded)) or _share_labels(groups)
 
 
+def _are_names(cells: Sequence[str]) -> bool:
+    """Text, or whole numbers that run on with hardly a gap, as measurements do not."""
+    values = {cell for cell in cells if not is_placeholder(cell)}
+    if all(value.isdecimal() for value in values):
+        numbers = {int(value) for value in values}
+        return max(numbers) - min(numbers) < 1.1 * len(numbers)
+    return sum(bool(_DATE_OR_NUMBER.fullmatch(value)) for value in values) < len(values) / 2
+
+
 def _is_code(cell: str) -> bool:
     """Such as P017, 21-4410 or 8841207; not a measurement, a date or a stage."""
-    if re.fullmatch(r"\d{1,4}([-./])\d\d?\1\d{1,4}.*|[-+]?\d*[.,]\d+", cell):
-        return False
-    return bool(re.search(r"[^\W\d][-_ ]?\d\d|\d[-/]\d{3}|\d{6}", cell))
+    if cell.isdecimal():
+        return len(cell) >= 6
+    return not _DATE_OR_NUMBER.fullmatch(cell) and bool(re.search(r"[^\W\d][-_ ]?\d\d|\d[-/]\d{3}", cell))
 
 
 def _share_labels(groups: Sequence[Sequence[str]]) -> bool:
