@@ -136,8 +136,13 @@ class Walk:
         self.user.open_panel()
 
     def press_naparis_keys(self):
+        self.user.scene.fly_to(700, 500, side=600)
+        self.user.settle()
+        place = self.user.scene.on_screen().bounds
         for key in self.random.sample(list(NAPARI_KEYS.values()), 3):
             self.user.press(*key)
+            assert self.user.scene.camera.center[-2:] == pytest.approx(np.multiply((500, 700), self.record.mpp))
+            assert self.user.scene.on_screen().bounds == pytest.approx(place, abs=5)
 
     def flip(self):
         self.user.scene.camera.orientation2d = self.random.choice([("up", "right"), ("down", "left"), ("up", "left")])

@@ -39,13 +39,19 @@ class ViewGuard(QObject):
         self._pins: dict[Layer, _Pin] = {}
         self._made_on: dict[Layer, object] = {}  # the slide that was open when the user added each other layer
         self._hidden: set[Layer] = set()
+        self._place: dict[str, Any] = {}  # the camera's, in the last view that was right
         # napari is still in the middle of a change when it tells of it.
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(session.guard(self._answer_user))
-        dims, layers, grid = viewer.dims.events, viewer.layers.events, viewer.canvas.grid.events
-        view_events = (dims.order, dims.ndisplay, viewer.scene.camera.events.orientation, grid.enabled, grid.stride)
+        self._camera_moved = QTimer(self, singleShot=True, interval=0)
+        self._camera_moved.timeout.connect(self._note_place)
+        dims, layers, camera = viewer.dims.events, viewer.layers.events, viewer.scene.camera.events
+        grid = viewer.canvas.grid.events
+        view_events = (dims.order, dims.ndisplay, camera.orientation, grid.enabled, grid.stride)
         for event in (*view_events, layers.reordered, layers.removed):
             event.connect(self._on_change)
+        for event in (camera.zoom, camera.center):
+            event.connect(self._on_camera)
         layers.inserted.connect(lambda event: self._watch(event.value))
         for layer in viewer.layers:
             self._watch(layer)
@@ -85,6 +91,14 @@ class ViewGuard(QObject):
     def _on_change(self) -> None:
         self._soon.start()
 
+    def _on_camera(self) -> None:
+        self._camera_moved.start()
+
+    def _note_place(self) -> None:
+        if not self._wrong_settings():
+            camera = self.viewer.scene.camera
+            self._place = {"zoom": camera.zoom, "center": camera.center}
+
     def _watch(self, layer: Layer) -> None:
         if layer not in self._pins:
             self._made_on[layer] = self._open_slide()
@@ -105,7 +119,7 @@ class ViewGuard(QObject):
         if words := self.restore():
             self._session.say(words)
 
-    def _level_view(self) -> bool:
+    def _wrong_settings(self) -> list[tuple[Any, str, Any]]:
         dims, grid = self.viewer.dims, self.viewer.canvas.grid
         wanted = [
             (dims, "ndisplay", 2),
@@ -114,9 +128,14 @@ class ViewGuard(QObject):
             (grid, "stride", _LAYERS_PER_CELL if self.cells else 1),
             (grid, "enabled", bool(self.cells)),
         ]
-        wrong = [(part, name, value) for part, name, value in wanted if getattr(part, name) != value]
+        return [(part, name, value) for part, name, value in wanted if getattr(part, name) != value]
+
+    def _level_view(self) -> bool:
+        wrong = self._wrong_settings()
         for part, name, value in wrong:
             setattr(part, name, value)
+        if wrong:  # napari has zoomed out to fit the changed view, and a wrong key must not cost the user their place
+            self.viewer.scene.camera.update(self._place)
         return bool(wrong)
 
     def _put_back(self, layer: Layer) -> bool:
