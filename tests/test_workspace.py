@@ -10,6 +10,8 @@ from helpers import box
 from ovascope import OvascopeError, open_slide
 from ovascope.annotations.files import write_annotations
 from ovascope.annotations.regions import make_region
+from ovascope.core.digests import file_digest
+from ovascope.core.progress import finish
 from ovascope.viewer.notebook import open_notebook
 from ovascope.workspace.recall import Remarks, note_export, recall_annotations, save_remarks
 from ovascope.workspace.store import Workspace
@@ -70,6 +72,17 @@ def test_what_another_program_takes_from_the_file_is_told_and_can_be_undone(slid
     notebook.undo()
     notebook.save()
     assert labels(slide) == ["a", "b"]
+
+
+def test_what_was_deleted_in_the_first_release_stays_deleted_and_stars_are_restored(slide):
+    file, name = slide.with_suffix(".geojson"), open_slide(slide).fingerprint
+    regions = [box(0, 0, 90, 90, "Tumor*"), box(100, 100, 200, 200, "deleted")]
+    write_annotations(regions, file)
+    facts = {"file_beside": finish(file_digest(file)), "file_notes": []}
+    Workspace().change(name, [], [box(0, 0, 90, 90, "Tumor")], file.name, facts)
+    assert labels(slide) == ["Tumor*"]
+    write_annotations([*regions, box(0, 0, 50, 50, "new")], file)
+    assert labels(slide) == ["Tumor*", "new"]
 
 
 def test_editing_needs_no_recent_sqlite(monkeypatch):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import shapely
 from helpers import box, drawn_slide
+from napari._app_model import get_app_model
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QInputDialog
@@ -137,6 +138,24 @@ def test_a_shapes_layer_that_the_user_adds_counts_too(user, slide):
     user.viewer.add_shapes(ndim=2).add_polygons([np.array(SQUARE)[:, ::-1] * 0.5])
     user.settle()
     assert user.regions[0].shape.equals(shapely.Polygon(SQUARE))
+
+
+def test_an_outline_on_naparis_new_shapes_layer_is_saved_where_it_was_drawn(user, slide):
+    user.open(slide)
+    get_app_model().commands.execute_command("napari.window.file.new_layer.new_shapes").result()
+    user.settle()
+    user.viewer.layers[-1].mode = "add_rectangle"
+    user.drag((400, 400), (600, 600), (800, 800))
+    assert near(user.regions[0], shapely.Polygon(SQUARE))
+
+
+def test_the_users_own_layer_shows_only_with_its_slide(user, slide, tmp_path):
+    user.open(slide)
+    points, shown = user.viewer.add_points([(100, 100)], units=("µm", "µm")), []
+    for path in (slide, drawn_slide(tmp_path / "other.svs", "CC"), slide):
+        user.open(path)
+        shown.append(points.visible)
+    assert shown == [True, False, True]
 
 
 def test_deleting_the_layer_or_pasting_loses_nothing(user, slide):

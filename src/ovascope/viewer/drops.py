@@ -4,15 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QEvent, QObject
-from qtpy.QtWidgets import QWidget
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QApplication, QWidget
 
 from ovascope.annotations.files import OUTLINE_ENDINGS
 from ovascope.core.errors import OvascopeError
 from ovascope.slides import opening
 from ovascope.viewer.widgets import Part
-
-_ANNOTATION_ENDINGS = (*OUTLINE_ENDINGS, ".zip")
 
 
 class DropTarget(QObject):
@@ -31,7 +29,7 @@ class DropTarget(QObject):
             return False
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
         paths = [path for path in paths if _is_annotations(path) or _is_slide(path)]
-        if not paths:
+        if not paths or QApplication.keyboardModifiers() & Qt.KeyboardModifier.AltModifier:  # Alt asks for a reader
             return False
         event.accept()
         if event.type() == QEvent.Type.Drop:
@@ -66,7 +64,7 @@ def _load(panel: Part, path: Path) -> None:
 
 
 def _is_annotations(path: Path) -> bool:
-    return path.name.lower().endswith(_ANNOTATION_ENDINGS) or opening.is_mask_name(path)
+    return path.name.lower().endswith(OUTLINE_ENDINGS) or opening.is_mask_name(path)
 
 
 def _is_slide(path: Path) -> bool:

@@ -210,7 +210,7 @@ class Outlines(QObject):
 
     def _on_new_layer(self, event: Any) -> None:
         layer = event.value
-        if isinstance(layer, Shapes) and layer.name.startswith("Shapes") and not layer.nshapes and layer.ndim == 2:
+        if isinstance(layer, Shapes) and "Shapes" in layer.name and not layer.nshapes and layer.ndim == 2:
             layer.events.data.connect(self._on_other_data)
 
     def _on_other_data(self, event: Any) -> None:

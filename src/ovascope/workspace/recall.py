@@ -55,18 +55,24 @@ def recall_annotations(slide: Slide, workspace: Workspace, keep: bool = False) -
     if file is None:
         return Annotations(tuple(saved))
     digest, facts = finish(file_digest(file)), workspace.facts(slide.fingerprint)
-    if facts.get("file_beside") == digest:
+    unchanged = facts.get("file_beside") == digest
+    if unchanged and facts.get("file_traced"):
         return Annotations(tuple(saved), tuple(facts["file_notes"]))
-    found = read_annotations(file, slide)
+    found, removed = read_annotations(file, slide), workspace.removed(slide.fingerprint)
+    if unchanged:  # last taken by 0.1.0, which kept no trace of what the user removed
+        present = Traces(map(trace_of, saved))
+        missing = [region for region in found if region not in present]
+        removed += map(trace_of, missing)
+        if keep:
+            workspace.change(slide.fingerprint, missing, ())
     # By its ending, since the file is renamed with its slide.
     filed = {region for region, source in saved.items() if source and Path(source).suffix == file.suffix}
     own = [region for region in saved if region not in filed]
     still_here = Traces(map(trace_of, filed))
-    unwanted = Traces([*map(trace_of, own), *workspace.removed(slide.fingerprint)])
+    unwanted = Traces([*map(trace_of, own), *removed])
     regions = (*own, *(region for region in found if region in still_here or region not in unwanted))
     if keep:
-        facts = {"file_beside": digest, "file_notes": found.notes}
-        workspace.change(slide.fingerprint, list(saved), regions, file.name, facts)
+        workspace.change(slide.fingerprint, list(saved), regions, file.name, _file_facts(digest, found.notes))
     return Annotations(regions, found.notes)
 
 
@@ -74,8 +80,11 @@ def note_export(slide: Slide, workspace: Workspace, regions: Sequence[Region], p
     """Regions that were saved as the file beside the slide follow that file from now on, as if they came from it."""
     file = find_annotations(slide.path.parent, slide.name, slide.path)
     if file and file.samefile(path):
-        facts = {"file_beside": finish(file_digest(file)), "file_notes": []}
-        workspace.change(slide.fingerprint, (), regions, file.name, facts)
+        workspace.change(slide.fingerprint, (), regions, file.name, _file_facts(finish(file_digest(file))))
+
+
+def _file_facts(digest: str, notes: Sequence[str] = ()) -> dict[str, object]:
+    return {"file_beside": digest, "file_notes": notes, "file_traced": True}
 
 
 def annotations_for(slide: Slide, where: Path | None, workspace: Workspace) -> Annotations:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ovascope.annotations.regions import Region
+from ovascope.annotations.regions import STAR, Region
 
 _ROUNDING_PX = 0.5
 
@@ -22,7 +22,7 @@ class Trace(NamedTuple):
 
 
 def trace_of(region: Region) -> Trace:
-    label = region.label.removesuffix("*")  # QuPath's mark of a class that it ignores
+    label = region.label.removesuffix(STAR)  # 0.1.0 dropped it
     left, top, right, bottom = region.shape.bounds
     return Trace(label, left, top, right, bottom, square_side=region.shape.area**0.5)
 
