@@ -168,3 +168,12 @@ def test_a_moved_picture_finds_its_pyramid(tmp_path, own_folders):
     steps = []
     slide = finish(build_pyramid(open_slide(path.rename(tmp_path / "b.tif"))), lambda now: steps.append(now.step))
     assert not needs_pyramid(slide) and set(steps) == {"Checking b.tif"}
+
+
+def test_names_that_are_not_utf8_lose_no_report(ovascope, model, latin1_folder):
+    run = ovascope("predict", latin1_folder, "--model", model, "--out", out := latin1_folder / "out")
+    assert run.status == 1 and "bris%E9" in run.err and "caf%E9" in run.out
+    calls = {row["slide"]: row["call"] for row in read_table(out / "predictions.csv")}
+    assert calls == {"bris%E9": "", "caf%E9": "HGSC"}
+    assert {file.suffix for file in out.glob("caf%E9.*")} >= {".json", ".pdf", ".html"}
+    assert json.loads((out / "caf%E9.json").read_bytes())["alignment"]

@@ -74,3 +74,10 @@ def test_workers_that_paused_for_memory_are_told_of_and_waited_for():
         assert first.announce and not second.announce and not second.total
         worker.memory_manager.memory_limit = 1 << 50
         assert finish(batch) == [7]
+
+
+def test_no_worker_is_given_a_gpu_that_cuda_does_not_see(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,0,-1,1")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [env["CUDA_VISIBLE_DEVICES"] for env in Pool().environments(9, training=False)] == ["2", "0"]

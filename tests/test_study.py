@@ -208,6 +208,7 @@ def test_a_users_table_in_the_folder_stays(study, tmp_path):
 
 def test_each_gpu_gets_a_worker(monkeypatch):
     monkeypatch.setattr("ovascope.batch.pool.choose_device", lambda name: "cuda")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5,7")
     assert [one["CUDA_VISIBLE_DEVICES"] for one in Pool().environments(9, True)] == ["2", "5", "7"]
 

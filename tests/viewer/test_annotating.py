@@ -181,3 +181,12 @@ def test_work_that_cannot_be_saved_holds_the_slide_until_it_is(user, slide, tmp_
     user.open(other)
     user.open(slide)
     assert len(user.regions) == 1
+
+
+def test_a_scribble_is_refused_and_taken_off_the_slide(user, slide):
+    user.open(slide)
+    user.draw("Polygon", *SQUARE)
+    layer = user.panel.annotate.outlines.layer
+    layer.add_polygons(np.random.default_rng(0).uniform(100, 1000, (400, 2)))
+    user.settle()
+    assert "crosses itself" in user.message and layer.nshapes == len(user.regions) == 1

@@ -43,8 +43,9 @@ class Pool:
 
         device = choose_device(self.device)
         if device == "cuda":
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-            gpus = visible.split(",") if visible else [str(number) for number in range(torch.cuda.device_count())]
+            gpus = [str(number) for number in range(torch.cuda.device_count())]
+            if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+                gpus = visible.split(",")[: len(gpus)]  # CUDA stops reading the list at an entry that is no GPU
             return [{"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(min(self.workers or len(gpus), jobs))]
         suitable = 1
         if training and device == "cpu":

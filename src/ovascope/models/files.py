@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ovascope.core.errors import OvascopeError, refuse_newer
-from ovascope.core.files import head, protect, write_bytes, write_json
+from ovascope.core.files import head, protect, write_bytes, write_json, write_text
 from ovascope.core.folders import bundled_folder, data_folder
 from ovascope.core.records import faults
 from ovascope.models.manifest import CARD_FILE, FORMAT_VERSION, MANIFEST_FILE, NETWORKS_FILE, SLIDES_FILE, Manifest
@@ -79,7 +79,7 @@ def save_model(folder: Path, manifest: Manifest, networks: bytes, slides: Traini
     """The manifest goes first and the networks last: until their digests agree, the model refuses to run."""
     protect_model_folder(folder)
     write_json(folder / MANIFEST_FILE, manifest.as_stored())
-    write_bytes(folder / CARD_FILE, _card_page(TrainedModel(folder, manifest, slides)).encode())
+    write_text(folder / CARD_FILE, _card_page(TrainedModel(folder, manifest, slides)))
     if slides.folds:
         write_json(folder / SLIDES_FILE, asdict(slides))
     else:

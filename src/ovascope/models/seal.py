@@ -5,6 +5,7 @@ It catches edits and mix-ups. It is no signature: whoever can write both files c
 
 import hashlib
 import html
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,11 +31,11 @@ def seal(manifest: Manifest, tensors: Mapping[str, NDArray]) -> tuple[Manifest, 
 def check_seal(folder: Path, manifest: Manifest) -> None:
     """Reads only the header of the networks' file."""
     path = folder / NETWORKS_FILE
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            found = (file.metadata() or {}).get(_SEAL)
-    except safetensors.SafetensorError as error:
-        raise OvascopeError(f"{path} is damaged ({error}). Copy or train the model again.") from error
+    try:  # by hand, since safetensors opens only paths that are UTF-8
+        size = min(int.from_bytes(head(path, 8), "little"), path.stat().st_size)
+        found = json.loads(head(path, 8 + size)[8:]).get("__metadata__", {}).get(_SEAL)
+    except (ValueError, AttributeError) as error:
+        raise OvascopeError(f"{path} is damaged. Copy or train the model again.") from error
     if found is None and manifest.format_version == 1:
         _check_class_order(folder, manifest)
     elif found != manifest.seal():

@@ -5,6 +5,7 @@ from typing import Any
 
 from ovascope.analysis import Result
 from ovascope.comparison import Comparison
+from ovascope.core.files import printable
 from ovascope.core.version import __version__
 from ovascope.report import wording
 from ovascope.report.blocks import Bars, Block, PageBreak, Picture, Pictures, Table, Text
@@ -20,7 +21,7 @@ _MAPS = (
 _METRICS = (
     "NAAR is the mean heat inside the annotation over that of the whole tissue; 1 is chance. AMR is the share of "
     "the hottest 10, 25 or 50% of patches' heat that lies inside; the baseline, the annotated share of the tissue, "
-    "is chance. Brackets give the distance from chance. p comes from moving the annotation over the tissue."
+    "is chance. Brackets give the distance from chance. p comes from scrambled maps as smooth as this one."
 )
 
 
@@ -186,7 +187,7 @@ def _provenance(result: Result) -> dict[str, str]:
     scale = f"{slide.scale.mpp:.4g} µm/px (from the {slide.scale.origin})" if slide.scale else "scale unknown"
     features = model.features
     return {
-        "Slide": f"{slide.path.name}, {slide.width:,} × {slide.height:,} px, {scale}",
+        "Slide": f"{printable(slide.path.name)}, {slide.width:,} × {slide.height:,} px, {scale}",
         "Model": f"{model.title}, digest {model.digest[:12]}",
         **model.card(),
         "Patches": f"{features.tiling}; tissue rule: {features.tissue or 'not stated'}",

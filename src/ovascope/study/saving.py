@@ -25,7 +25,7 @@ def save_trial(trial: Trial, folder: Path, kept_folds: int | None = None) -> Tra
         f"{part}-fold{fit.fold}.{key}": tensor
         for part, fits in parts.items()
         for fit in fits[:kept_folds]
-        for key, tensor in safetensors.numpy.load_file(fit.network_file).items()
+        for key, tensor in safetensors.numpy.load(fit.network_file.read_bytes()).items()
     }
     summary = cohort.familiarity(extractor, gated=gate is not None)
     row = find_extractor(extractor)

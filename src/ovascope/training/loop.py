@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import safetensors.torch
@@ -14,7 +14,7 @@ from ovascope.core.files import write_bytes, write_json
 from ovascope.core.memory import reuse_freed_memory
 from ovascope.core.progress import Job, Progress
 from ovascope.core.triton import isolate_triton
-from ovascope.features.devices import choose_device, cores
+from ovascope.features.devices import choose_device, cores, turn_on
 from ovascope.features.imported import read_features
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
 from ovascope.training.fits import BagFile, Fit
@@ -54,24 +54,33 @@ class Bags:
 
 def run_fit(fit: Fit, device: str = "auto", workers_on_device: int = 1) -> Job[None]:
     """Train the network unless that is done, then write its threshold and its test slides' logits."""
+    device = choose_device(device)
+    with closing(_fit(fit, torch.device(device), workers_on_device)) as steps:
+        while True:
+            with turn_on(device):  # a step at a time, so that an analysis in the same window can go on
+                progress = next(steps, None)
+            if progress is None:
+                return
+            yield progress
+
+
+def _fit(fit: Fit, device: torch.device, workers_on_device: int) -> Job[None]:
     isolate_triton()
     reuse_freed_memory()
-    bags = Bags(torch.device(choose_device(device)), workers_on_device)
+    bags = Bags(device, workers_on_device)
     with _reproducible(fit.settings.seed * 100 + fit.fold):
-        network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, fit.settings.dropout).to(bags.device)
+        network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, fit.settings.dropout).to(device)
         if not fit.network_file.is_file():
             best = yield from _train(network, fit, bags)
             write_bytes(fit.network_file, safetensors.torch.save(best))
-        network.load_state_dict(safetensors.torch.load_file(fit.network_file))
+        network.load_state_dict(safetensors.torch.load(fit.network_file.read_bytes()))
         threshold = 0.0
         if fit.thresholded:
             logits = _logits(network, [bag for bag, _ in fit.validation], bags).double().numpy()
             first = np.array([target == 0 for _, target in fit.validation])
             threshold = youden_threshold(first, logits[:, 0] - logits[:, 1])
-        write_json(
-            fit.scores_file,
-            {"threshold": threshold, "logits": _logits(network, fit.test, bags).tolist() if fit.test else []},
-        )
+        tested = _logits(network, fit.test, bags).tolist() if fit.test else []
+        write_json(fit.scores_file, {"threshold": threshold, "logits": tested})
 
 
 @contextmanager

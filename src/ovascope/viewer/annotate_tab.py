@@ -57,7 +57,7 @@ class AnnotateTab(Part):
             tooltip(
                 "NAAR: how much hotter the map is inside the outlines than over all the tissue; 1 is chance.\n"
                 "AMR: the share of the hottest patches' heat that lies inside; the baseline is chance.\n"
-                "p: how often moving the outlines elsewhere gives as large a difference."
+                "p: how often a scrambled map, as smooth as this one, gives as large a difference."
             )
         )
         history = row(self.undo, self.redo, self.load, self.save)

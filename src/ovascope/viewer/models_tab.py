@@ -110,9 +110,8 @@ class ModelsTab(Part):
         self.export.setEnabled(isinstance(model, TrainedModel))
         if isinstance(model, TrainedModel):
             names, counts = model.manifest.scheme.classes, model.manifest.performance.confusion
-            self.confusion.fill(
-                [["", *names], *([name, *map(str, line)] for name, line in zip(names, counts, strict=True))]
-            )
+            rows = [[name, *map(str, line)] for name, line in zip(names, counts, strict=True)]
+            self.confusion.fill([["", *model.manifest.outcomes], *rows])
         else:
             self.confusion.fill([])
 

@@ -177,9 +177,9 @@ class Outlines(QObject):
                 groups[old][0].region = new  # what the user sees is right already
         self._rings = kept + drawn
         regions = [new for old in self.session.annotations if (new := edited.get(old, old))]
+        self._redraw.start()  # first, so that an outline that is refused leaves the screen
         for ring in drawn:
             regions = self._with_drawn(regions, ring)
-        self._redraw.start()
         if tuple(regions) != self.session.annotations.regions:
             self.session.edit(regions)
 

@@ -20,7 +20,7 @@ from ovascope.core.errors import OvascopeError, refuse_newer
 from ovascope.core.folders import data_folder
 from ovascope.workspace.traces import Trace, trace_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had the same tables, without starred classes or traces of removed regions
 _TABLES = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS regions (slide TEXT, id TEXT, feature TEXT, source TEXT, PRIMARY KEY (slide, id));
@@ -75,6 +75,7 @@ class Workspace:
         gone = [region for region in before if region not in kept]
         with self._transaction() as database:
             database.execute("BEGIN IMMEDIATE")  # no other window may write between a region's reading and its removal
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             for region in gone:
                 _remove(database, slide, region)
             if source is None:
