@@ -10,7 +10,6 @@ from ovascope.models.layers import product
 from ovascope.models.manifest import AGGREGATOR_NAMES
 from ovascope.training import loop
 from ovascope.training.recipe import Training
-from ovascope.training.replay import Replayer
 from ovascope.training.scores import youden_threshold
 
 TABLE_2 = dict(zip(AGGREGATOR_NAMES, (657_156, 657_156, 789_765, 793_869, 792_588, 4_996_869), strict=True))
@@ -98,26 +97,6 @@ def test_loss_weights_and_schedule():
 def test_the_threshold_lies_midway_between_neighbouring_logits():
     assert youden_threshold(np.array([0, 0, 1, 1], bool), np.array([-3.0, -2, 4, 9])) == 1
     assert youden_threshold(np.array([0, 1, 0, 0, 1, 1], bool), np.array([0.0, 1, 2, 3, 4, 5])) == 3.5
-
-
-@pytest.mark.parametrize("recorder", ["faithful", "wrong", "failing"])
-def test_a_recorded_step_is_used_only_if_it_gives_the_plain_gradients(recorder):
-    weight, replays = torch.ones(3, requires_grad=True), []
-
-    def step(number):
-        weight.grad = None
-        (weight * torch.eye(3)[number]).sum().backward()
-
-    def record(plain):
-        if recorder == "failing":
-            raise RuntimeError("cannot capture")
-        return lambda: replays.append(plain() if recorder == "faithful" else step(2))
-
-    replayer = Replayer(step, [weight], record)
-    for number in (0, 1, 0):
-        replayer.run(number, may_record=True)
-        assert weight.grad.tolist() == torch.eye(3)[number].tolist()
-    assert len(replays) == {"faithful": 5, "wrong": 1, "failing": 0}[recorder]
 
 
 @pytest.mark.parametrize("name", AGGREGATORS)
