@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ovascope import open_slide
-from ovascope.alignment.chance import p_value
+from ovascope.analysis.p_value import p_value
 from ovascope.core.progress import finish
 from ovascope.slides.patches import Patches
 from ovascope.slides.tiling import find_patches

@@ -10,7 +10,7 @@ import numpy as np
 
 from ovascope import open_slide
 from ovascope.core.progress import finish
-from ovascope.features import encoder, shortcuts
+from ovascope.features import encoder, fast_inference
 from ovascope.features.extractors import get_extractor
 from ovascope.features.order import spread_order
 from ovascope.features.similarity import unit
@@ -25,7 +25,7 @@ pixels = np.stack([read_patch(slide, x, y, patches.size) for x, y in corners])
 if as_gpu := os.environ.get("GPU"):
     import torch
 
-    encoder.quick_dtype, shortcuts.has_onednn = lambda device: torch.float16, lambda: False
+    encoder.quick_dtype, fast_inference.has_onednn = lambda device: torch.float16, lambda: False
 for name in names:
     network = encoder.get_encoder(finish(find_weights(get_extractor(name))))
     if as_gpu:

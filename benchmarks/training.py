@@ -61,7 +61,7 @@ def seconds_a_step(work):
 
 def compare(name, examples):
     fit = Fit(name, 1024, 2, False, Training(epochs=EPOCHS, patience=EPOCHS), 0, examples, examples[:2], [], Path())
-    with patch("ovascope.models.layers.product", torch.nn.functional.linear):
+    with patch("ovascope.models.aggregators.product", torch.nn.functional.linear):
         theirs = seconds_a_step(lambda: plain(name, examples))
     return seconds_a_step(lambda: finish(run_fit(fit))), theirs
 

@@ -13,11 +13,12 @@ import numpy as np
 import tifffile
 
 import ovascope
-from ovascope.demo.drawing import LOOKS, draw_section
+from ovascope.analysis.doubts import weigh_stages
+from ovascope.cohort.labels import read_labels
+from ovascope.demo.slides import LOOKS, draw_section
 from ovascope.features.order import spread_order
 from ovascope.models.scheme import Calibration
 from ovascope.slides.opening import slides_in
-from ovascope.training.labels import read_labels
 
 
 def altered(result, number):
@@ -33,7 +34,7 @@ def altered(result, number):
 
 def calibration_error(model, pairs):
     """Expected calibration error of the likeliest class, in five bins of equal size."""
-    shares = [(model.predict(result.bag).decision.probabilities, label) for result, label in pairs]
+    shares = [(model.predict(result.bag).probabilities, label) for result, label in pairs]
     rows = np.array(sorted((max(p.values()), max(p, key=p.get) == label) for p, label in shares if p))
     return sum(abs((part[:, 0] - part[:, 1]).sum()) for part in np.array_split(rows, 5)) / len(rows)
 
@@ -49,10 +50,10 @@ def main(name, folder, large=None):
     ill = [(result, label) for result, label in pairs if label != "normal"]
     report(
         "Healthy slides with no carcinoma found",
-        [r.reading.decision.tumour_free for r, label in pairs if label == "normal"],
+        [r.prediction.decision.tumour_free for r, label in pairs if label == "normal"],
     )
-    report("Other slides with no carcinoma found", [r.reading.decision.tumour_free for r, _ in ill])
-    report("No call", [r.call is None and not r.reading.decision.tumour_free for r, _ in pairs])
+    report("Other slides with no carcinoma found", [r.prediction.decision.tumour_free for r, _ in ill])
+    report("No call", [r.call is None and not r.prediction.decision.tumour_free for r, _ in pairs])
     report("Wrong calls that are flagged", [bool(r.doubts) for r, label in ill if r.call not in (label, None)])
     report("Right calls that are flagged", [bool(r.doubts) for r, label in ill if r.call == label])
     after, manifest = calibration_error(model, ill), model.manifest
@@ -72,7 +73,8 @@ def main(name, folder, large=None):
     for count in (100, 200, 400) if large else ():
         samples = [np.argsort(spread_order(result.bag.patches)) < count for result in finals]
         calls = [
-            model.predict(result.bag.only(sample)).decision.call for result, sample in zip(finals, samples, strict=True)
+            weigh_stages(model.predict(result.bag.only(sample))).call
+            for result, sample in zip(finals, samples, strict=True)
         ]
         report(
             f"Provisional calls from {count} patches that match the final one",

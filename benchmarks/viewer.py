@@ -14,7 +14,7 @@ import shapely
 from window import idle, panel, session, until
 
 import ovascope
-from ovascope.analysis import result_of
+from ovascope.analysis.result import result_of
 from ovascope.slides.patches import Patches
 
 path, model, *annotations = sys.argv[1:]
@@ -22,7 +22,7 @@ found = {}
 session.choose(ovascope.load_model(model))
 until(idle, lambda: session.open(Path(path)))
 first, _ = until(lambda: session.result, session.analyse)
-arrived = int(session.result.partial.arrived.sum())
+arrived = int(session.result.bag.arrived.sum())
 seconds, gaps = until(lambda: not session.work.busy)
 until(idle)
 rate = (len(session.result.bag) - arrived) / seconds

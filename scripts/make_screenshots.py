@@ -19,7 +19,7 @@ def main() -> None:
     from viewer.fresh_process import wait_until
     from viewer.user import User
 
-    from ovascope.demo.example import demo_slide
+    from ovascope.demo.slides import demo_slide
 
     def save(name: str) -> None:
         QTest.qWait(800)

@@ -7,12 +7,11 @@ import numpy as np
 
 from ovascope.batch.pool import Pool
 from ovascope.cli.console import run
-from ovascope.demo.drawing import LOOKS
-from ovascope.demo.example import write_synthetic
-from ovascope.study.roster import Sources
-from ovascope.study.single import train_model
-from ovascope.training.labels import Labels, Row
+from ovascope.cohort.cohort import Sources
+from ovascope.cohort.labels import Labels, Row
+from ovascope.demo.slides import LOOKS, write_synthetic
 from ovascope.training.recipe import load_recipe
+from ovascope.training.train import train_model
 
 SLIDES_PER_CLASS = 10
 

@@ -61,10 +61,10 @@ def cohort(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(cohort, tiny, tmp_path_factory):
     """Makes a model of the cohort with the given aggregator, once."""
-    from ovascope.study.roster import Sources
-    from ovascope.study.single import train_model
-    from ovascope.training.labels import read_labels
+    from ovascope.cohort.cohort import Sources
+    from ovascope.cohort.labels import read_labels
     from ovascope.training.recipe import load_recipe
+    from ovascope.training.train import train_model
 
     folder = tmp_path_factory.mktemp("models")
 

@@ -10,9 +10,10 @@ import pytest
 import shapely
 import tifffile
 
+from ovascope.analysis.doubts import decide
 from ovascope.annotations.files import write_annotations
 from ovascope.annotations.regions import make_region
-from ovascope.demo.drawing import draw_section
+from ovascope.demo.slides import draw_section
 from ovascope.slides.patches import Patches
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -61,6 +62,10 @@ def grid(columns, rows, size=256):
 
 def box(x0, y0, x1, y1, label="Tumor"):
     return make_region(shapely.box(x0, y0, x1, y1), label)
+
+
+def decision_of(model, bag):
+    return decide(model, bag, model.predict(bag))
 
 
 def write_table(path, rows, header=("slide_id", "label")):

@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
-from ovascope.alignment.chance import p_value
-from ovascope.alignment.metrics import Heat, class_coverage
-from ovascope.annotations.coverage import chosen_patches, coverage
+from ovascope.analysis.alignment import Heatmap, score_map
+from ovascope.analysis.p_value import p_value
+from ovascope.annotations.coverage import chosen_patches, coverage, hotspot
 from ovascope.annotations.files import read_annotations, write_annotations
-from ovascope.annotations.hotspots import hotspot
 from ovascope.annotations.regions import enclosed, make_region, with_holes
 from ovascope.slides.patches import Patches
 
@@ -28,7 +27,7 @@ def exact(patches, regions):
 
 
 def test_worked_example():
-    row = Heat(SCORES * 7 + 3).against(COVERED)
+    row = Heatmap(None, SCORES * 7 + 3).against(COVERED)
     assert (row.naar, row.baseline) == pytest.approx((1.7778, 0.3), abs=1e-4)
     assert row.amr == pytest.approx({10: 1, 25: 0.6667, 50: 0.5333}, abs=1e-4)
     assert row.to_json()["amr_deviation"]["10"] == pytest.approx(0.7)
@@ -38,14 +37,16 @@ def test_worked_example():
 def test_order_of_tied_patches_never_matters(seed):
     rng = np.random.default_rng(seed)
     scores, covered, order = np.r_[0, 3, rng.integers(0, 4, 21)], rng.random(23), rng.permutation(23)
-    assert Heat(scores).against(covered).amr == pytest.approx(Heat(scores[order]).against(covered[order]).amr)
+    assert Heatmap(None, scores).against(covered).amr == pytest.approx(
+        Heatmap(None, scores[order]).against(covered[order]).amr
+    )
 
 
 @pytest.mark.parametrize(
     ("scores", "covered", "why"), [(SCORES, COVERED * 0, "no annotation"), (SCORES * 0 + 2, COVERED, "same score")]
 )
 def test_undefined_has_a_reason(scores, covered, why):
-    row = Heat(scores).against(covered)
+    row = Heatmap(None, scores).against(covered)
     assert row.naar is None and why in row.reason
 
 
@@ -81,7 +82,7 @@ def test_region_and_ignore_choose_patches_and_are_no_findings():
     regions = [box(0, 0, 700, 256, "Region*"), box(0, 0, 200, 256, "ignore"), hotspot(patches, np.arange(4), 0.5)]
     assert chosen_patches(patches, regions).tolist() == [False, True, True, False]
     assert regions[2].shape.equals(shapely.box(512, 0, 1024, 256))
-    assert class_coverage(patches, regions) == []
+    assert score_map(Heatmap(patches, np.arange(len(patches))), regions) == []
 
 
 def test_p_value_is_about_five_per_cent_on_smooth_random_maps():
@@ -89,12 +90,12 @@ def test_p_value_is_about_five_per_cent_on_smooth_random_maps():
     tissue = np.hypot((x - 25) / 24, (y - 20) / 19) < 1
     patches, values = Patches(np.argwhere(tissue)[:, ::-1] * 256, 256), []
     for _ in range(500):
-        heat = Heat(gaussian_filter(rng.normal(size=(80, 90)), rng.uniform(1.5, 5))[20:60, 20:70][tissue])
+        heat = Heatmap(None, gaussian_filter(rng.normal(size=(80, 90)), rng.uniform(1.5, 5))[20:60, 20:70][tissue])
         column, row = rng.choice(patches.corners) // 256
         values.append(p_value(patches, heat.values, (np.hypot(x - column, y - row) < rng.uniform(3, 10))[tissue] * 1.0))
     assert 0.025 < np.mean(np.array(values) < 0.05) < 0.075
     lesion = (np.hypot(x - 15, y - 15) < 7)[tissue] * 1.0
-    assert p_value(patches, Heat(lesion + rng.normal(0, 0.3, len(lesion))).values, lesion) < 0.01
+    assert p_value(patches, Heatmap(None, lesion + rng.normal(0, 0.3, len(lesion))).values, lesion) < 0.01
 
 
 def blurred_noise(rng, cells, sigma):
@@ -144,7 +145,7 @@ def test_p_value_does_not_back_a_naar_that_most_patches_contradict():
     rng, (cells, patches, covered) = np.random.default_rng(0), awkward_tissue("ragged", 0.2)
     heat = rng.random(len(cells)) + 1 - covered
     heat[covered.argmax()] = 1000
-    assert Heat(heat).against(covered).naar > 2 and p_value(patches, heat, covered) == 1
+    assert Heatmap(None, heat).against(covered).naar > 2 and p_value(patches, heat, covered) == 1
 
 
 @pytest.mark.parametrize(("columns", "rows", "inside"), [(1, 1, 1), (2, 2, 1), (9, 9, 81)])

@@ -12,11 +12,11 @@ from PIL import Image
 
 from ovascope import OvascopeError
 from ovascope.core.progress import finish
-from ovascope.core.triton import isolate_triton
+from ovascope.core.runtime import isolate_triton
 from ovascope.features.encoder import Encoder
 from ovascope.features.extractors import EXTRACTORS, Extractor, get_extractor
+from ovascope.features.fast_inference import quick_copy
 from ovascope.features.networks import build_network, load_network
-from ovascope.features.shortcuts import quick_copy
 from ovascope.features.similarity import unit
 from ovascope.features.weights import find_weights
 

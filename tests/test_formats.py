@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import h5py
 import pytest
+from helpers import decision_of
 
 from ovascope import OvascopeError, load_model, read_annotations
 from ovascope.features.imported import read_bag
@@ -21,7 +22,7 @@ def samples(request, tmp_path):
 
 def test_a_stored_model_gives_its_stored_result_on_stored_features(samples):
     stored, bag = json.loads((samples / "result.json").read_text()), read_bag(samples / "features.h5")
-    decision = load_model(samples / "model").predict(bag).decision
+    decision = decision_of(load_model(samples / "model"), bag)
     assert (len(bag), bag.patches.size, decision.call) == (12, 256, stored["call"])
     assert decision.probabilities == pytest.approx(stored["probabilities"], abs=1e-5)
 

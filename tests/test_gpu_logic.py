@@ -4,16 +4,20 @@ from functools import partial
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from helpers import section, trident_file
 
 from ovascope.batch.pool import Pool
 from ovascope.core.progress import finish
-from ovascope.features import encoder, shortcuts
+from ovascope.features import encoder, fast_inference
+from ovascope.features.extractors import get_extractor
+from ovascope.features.networks import build_network
 from ovascope.features.similarity import unit
+from ovascope.features.weights import find_weights
 from ovascope.models.aggregators import AGGREGATORS
-from ovascope.study.crossval import _workers_on_a_device
 from ovascope.training import loop
+from ovascope.training.cross_validation import _workers_on_a_device
 from ovascope.training.fits import BagFile, Fit
 from ovascope.training.recipe import Training
 
@@ -28,7 +32,7 @@ def test_the_compiled_network_takes_whole_batches_in_half_precision(tiny, monkey
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     monkeypatch.setattr(encoder, "quick_dtype", lambda device: torch.float16)
-    monkeypatch.setattr(shortcuts, "has_onednn", lambda: False)
+    monkeypatch.setattr(fast_inference, "has_onednn", lambda: False)
     quick = encoder.Encoder(tiny.weights, "cpu")
     quick._compile_due = -1
     assert (unit(quick(patches)) * unit(plain)).sum(axis=1).min() > 0.9999
@@ -54,7 +58,7 @@ def small_fit(folder, name, size, settings):
 @pytest.mark.parametrize("name", AGGREGATORS)
 def test_training_learns_in_half_precision(name, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "HALF_PRECISION_ON", ("cpu",))
-    monkeypatch.setattr("ovascope.models.layers.has_onednn", lambda: False)
+    monkeypatch.setattr("ovascope.models.aggregators.has_onednn", lambda: False)
     settings = Training(epochs=25 if name == "max" else 8, learning_rate=1e-3)  # the scaler skips the first steps
     fit = small_fit(tmp_path, name, 520 if name == "max" else 20, settings)  # past its shortcut's start
     finish(loop.run_fit(fit, "cpu"))
@@ -74,5 +78,24 @@ def test_workers_share_half_of_their_gpus_memory(monkeypatch, gpus, workers, on_
     monkeypatch.setattr("ovascope.batch.pool.choose_device", lambda name: "cuda")
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (8000, 9000))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     sharing = _workers_on_a_device(Pool(workers=workers), 15)
     assert loop.bag_budget_bytes(torch.device("cuda"), sharing) == 4000 / on_each
+
+
+@pytest.mark.parametrize("operation", ["_reorder_linear_weight", "_linear_pointwise"])
+def test_a_torch_without_the_private_operations_gives_the_same_features(tmp_path, monkeypatch, operation):
+    (tmp_path / "v.toml").write_text('name = "v"\narchitecture = "test_vit"\nwidth = 64\n[arguments]\nimg_size = 224')
+    row = get_extractor(str(tmp_path / "v.toml"))
+    safetensors.torch.save_file(build_network(row).state_dict(), tmp_path / "v.safetensors")
+    weights = finish(find_weights(row, tmp_path / "v.safetensors"))
+    patches = np.random.default_rng(0).integers(0, 255, (3, 256, 256, 3), np.uint8)
+    expected = encoder.Encoder(weights, "cpu")(patches)
+
+    def gone(*_):
+        raise AttributeError(operation)
+
+    monkeypatch.setattr(fast_inference, "has_onednn", lambda: True)
+    monkeypatch.setattr(torch.ops.mkldnn, operation, gone)
+    plain = encoder.Encoder(weights, "cpu")
+    assert plain(patches) == pytest.approx(expected, abs=5e-3) and plain.quick is None

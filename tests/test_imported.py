@@ -9,7 +9,7 @@ from ovascope import OvascopeError, open_slide
 from ovascope.core.progress import finish
 from ovascope.features.encoder import Encoder
 from ovascope.features.folders import feature_files
-from ovascope.features.proof import reproduce
+from ovascope.features.reproduction import reproduce
 
 TRIDENT = {
     "uni": "features_uni_v1",
@@ -94,7 +94,9 @@ def test_patches_cut_at_a_nominal_20x_can_be_proved(tiny, tmp_path, mpp, side, p
     with open_slide(path) as slide:
         cut = [Image.fromarray(slide.source.read(0, x, y, side, side)) for x, y in corners.tolist()]
     features = Encoder(tiny.weights, "cpu")(np.stack([patch.resize((256, 256)) for patch in cut]))
-    proof = reproduce([(path, None, trident_file(tmp_path / "a.h5", features, corners, side))], tiny.weights, "cpu")
+    proof = reproduce(
+        [(lambda: open_slide(path), trident_file(tmp_path / "a.h5", features, corners, side))], tiny.weights, "cpu"
+    )
     if proven:
         assert finish(proof) is None
     else:

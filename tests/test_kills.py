@@ -22,7 +22,9 @@ KILLS = int(os.environ.get("KILLS", 2))
 def start():
     """Starts one of `victims`' functions in a process that has its imports behind it."""
     context = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-    context.set_forkserver_preload(["torch", "timm", "distributed", "ovascope.study.single", "ovascope.training.loop"])
+    context.set_forkserver_preload(
+        ["torch", "timm", "distributed", "ovascope.training.train", "ovascope.training.loop"]
+    )
     from victims import run
 
     def start(name, *arguments):

@@ -6,10 +6,10 @@ import pytest
 from helpers import DATA, real_files, write_table
 
 from ovascope import OvascopeError
+from ovascope.cohort.classes import order_classes, spelled_alike, tumour_free
+from ovascope.cohort.labels import Row, labels_from, read_labels
+from ovascope.cohort.matching import match_files
 from ovascope.core.errors import refuse
-from ovascope.training.classes import order_classes, spelled_alike, tumour_free
-from ovascope.training.labels import Row, labels_from, read_labels
-from ovascope.training.matching import match_files
 
 CLEAN = [("007", "HGSC", 0.5), ("é2", "CC", 0.25), ("c", "HGSC", None)]
 TABLES = {
@@ -127,8 +127,9 @@ def test_a_spelling_that_could_be_either_is_asked_about():
 def test_long_lists_are_cut_and_keep_each_kind():
     rows = [Row(n, f"s{n}", "a") for n in range(5400)]
     with pytest.raises(OvascopeError, match="no file for any slide") as wrong_folder:
-        match_files(rows, {Path("x.svs"): "x"}, Path("slides"))
-    (missing,) = match_files(rows, {Path("s7.svs"): "s7"}, Path("slides"))[1]
+        match_files(rows, {Path("x.svs"): "x"}, Path("slides"), [])
+    match_files(rows, {Path("s7.svs"): "s7"}, Path("slides"), problems := [])
+    (missing,) = problems
     assert "and 5,389 more" in missing and max(len(missing), len(str(wrong_folder.value))) < 300
     with pytest.raises(OvascopeError) as many:
         refuse([*(f"{row.slide} has no scale. Give it one." for row in rows), "A class is too small."])
@@ -146,7 +147,7 @@ def test_first_class():
 def test_ids_find_their_files_or_say_why_not():
     files = {Path(name): name.rsplit(".", 1)[0] for name in ("007.svs", "x.1.svs", "Case.ndpi", "01.svs", "001.svs")}
     rows = [Row(n, name, "a") for n, name in enumerate(["7", "x.1", r"D:\scans\case.NDPI", "1", "gone", "007.svs"], 2)]
-    found, problems = match_files(rows, files, Path("slides"))
+    found = match_files(rows, files, Path("slides"), problems := [])
     assert [path.name for path in found.values()] == ["007.svs", "x.1.svs", "Case.ndpi"]
     assert all(
         cause in problem

@@ -18,7 +18,8 @@ from ovascope.core.cache import in_use, trim
 from ovascope.core.digests import sampled_digest
 from ovascope.core.files import require_writable, write_csv, write_json
 from ovascope.core.progress import finish
-from ovascope.features.imported import find_features, read_bag
+from ovascope.features.folders import find_features
+from ovascope.features.imported import read_bag
 from ovascope.features.networks import read_state
 from ovascope.features.weights import local_weights
 from ovascope.slides.pyramid import build_pyramid, needs_pyramid

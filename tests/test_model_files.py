@@ -71,7 +71,7 @@ def test_an_added_model_still_knows_its_training_slides(model, cohort, tmp_path)
     folder = shutil.copytree(model, tmp_path / "copy")
     for source in (str(folder), zipped(folder)):
         added = add_model(source)
-        assert analyse(cohort / "case-00.svs", added).reading.decision.stages[0].folds == 1
+        assert analyse(cohort / "case-00.svs", added).prediction.decision.stages[0].folds == 1
         assert "Training slides" not in added.card()
     (folder / "training-slides.json").unlink()
     assert "does not know them" in load_model(folder).card()["Training slides"]

@@ -8,38 +8,41 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from helpers import drawn_slide, grid, save_slide, section
+from helpers import decision_of, drawn_slide, grid, save_slide, section
 from scipy.special import expit
 
 from ovascope import OvascopeError, analyse, load_model
+from ovascope.analysis.doubts import weigh_stages
 from ovascope.core.progress import finish
-from ovascope.demo.example import write_synthetic
+from ovascope.demo.slides import write_synthetic
 from ovascope.features.similarity import unit
 from ovascope.models import prompts
 from ovascope.models.scheme import Calibration, Scheme
 from ovascope.models.sharing import add_model, export_model
 from ovascope.models.zero_shot import vote
-from ovascope.training.calibration import calibrate
+from ovascope.training.metrics import calibrate
 
 SCHEME, PLAIN = Scheme(classes=("HGSC", "EC", "CC")), [Calibration(), Calibration()]
 
 
+def decided(*logits_and_cuts):
+    return weigh_stages(SCHEME.predict(*logits_and_cuts))
+
+
 def test_the_call_follows_the_threshold_not_the_largest_probability():
     logits = [np.array([[1.0, 0], [3.0, 0]]), np.log([[0.9, 0.1], [0.7, 0.3]])]
-    decision = SCHEME.decide(logits, [0.5, 3.1], [Calibration(offset=-2), Calibration()])
+    decision = decided(logits, [0.5, 3.1], [Calibration(offset=-2), Calibration()])
     p = expit(0.2 - 2)
     assert decision.call == "HGSC" and decision.stages[0].threshold == pytest.approx(expit(-2))
     assert decision.probabilities == pytest.approx({"HGSC": p, "EC": 0.8 * (1 - p), "CC": 0.2 * (1 - p)})
     assert decision.stages[0].agreeing == 1 and decision.doubts == ["Uncertain between HGSC and EC."]
-    assert SCHEME.decide(logits, [1.5, 3.1], PLAIN).call == "EC"
+    assert decided(logits, [1.5, 3.1], PLAIN).call == "EC"
 
 
 def test_close_classes_are_told_and_clear_ones_are_not():
     close = [Calibration(close=1), Calibration(close=1)]
-    assert SCHEME.decide([np.array([[0, 5.0]]), np.array([[0, 0.5]])], [0], close).doubts == [
-        "Uncertain between CC and EC."
-    ]
-    assert SCHEME.decide([np.array([[5.0, 0]]), np.array([[0, 0.5]])], [0], close).doubts == []
+    assert decided([np.array([[0, 5.0]]), np.array([[0, 0.5]])], [0], close).doubts == ["Uncertain between CC and EC."]
+    assert decided([np.array([[5.0, 0]]), np.array([[0, 0.5]])], [0], close).doubts == []
 
 
 def test_calibration_undoes_a_known_distortion():
@@ -52,7 +55,7 @@ def test_calibration_undoes_a_known_distortion():
 
 def test_a_training_slide_gets_only_the_fold_that_never_saw_it(cohort, slide, model):
     known, new = analyse(cohort / "case-00.svs", model), analyse(slide, model)
-    assert [result.reading.decision.stages[0].folds for result in (known, new)] == [1, 3]
+    assert [result.prediction.decision.stages[0].folds for result in (known, new)] == [1, 3]
     assert known.call == new.call == "HGSC"
 
 
@@ -73,13 +76,13 @@ def test_an_unlike_slide_gets_no_call_but_keeps_its_heatmap(tmp_path, model):
     pixels[200:-200, 200:-200] = cv2.GaussianBlur(pixels[200:-200, 200:-200], (0, 0), 3) // (1, 1, 3)
     result = analyse(save_slide(tmp_path / "brown.svs", pixels), model)
     assert result.call is None and "unlike" in result.reason
-    assert [heat.title for heat in result.reading.heats] == ["Stage 1 response", "Stage 2 response"]
-    assert result.reading.decision.shown_stages == []
+    assert [heat.title for heat in result.prediction.heatmaps] == ["Stage 1 response", "Stage 2 response"]
+    assert result.prediction.decision.shown_stages == []
 
 
 def test_between_the_limits_the_call_stays_and_is_flagged(slide, model):
     loaded = load_model(model)
-    distance = analyse(slide, loaded).reading.decision.distance
+    distance = analyse(slide, loaded).prediction.decision.distance
     limits = loaded.manifest.familiarity.model_copy(update={"flagged_from": distance * 0.9})
     loaded.manifest = loaded.manifest.model_copy(update={"familiarity": limits})
     result = analyse(slide, loaded)
@@ -89,7 +92,7 @@ def test_between_the_limits_the_call_stays_and_is_flagged(slide, model):
 def test_a_slide_far_larger_than_the_training_slides_is_flagged(slide, model):
     bag = analyse(slide, model).bag
     doubts = [
-        load_model(model).predict(replace(bag, features=np.tile(bag.features, (n, 1)))).decision.doubts for n in (2, 9)
+        decision_of(load_model(model), replace(bag, features=np.tile(bag.features, (n, 1)))).doubts for n in (2, 9)
     ]
     assert [any("Unfamiliar size" in doubt for doubt in some) for some in doubts] == [False, True]
 
@@ -99,7 +102,7 @@ def test_demo_models_call_synthetic_slides_and_no_others(tmp_path, name):
     write_synthetic(tmp_path / "drawn.svs", "MC", 2048, 1536, 777)
     assert analyse(tmp_path / "drawn.svs", name).call == "MC"
     other = analyse(drawn_slide(tmp_path / "unmarked.svs", "MC"), name)
-    assert (other.call, other.probabilities, other.reading.decision.stages) == (
+    assert (other.call, other.probabilities, other.prediction.decision.stages) == (
         None,
         {},
         (),
@@ -164,12 +167,13 @@ def test_zero_shot_votes_after_smoothing_and_normal_votes_for_nothing():
     patches, kinds = grid(10, 10), np.full((10, 10), 5)
     kinds[:, :3], kinds[7, 7] = 2, 0
     prediction = vote(np.eye(8, dtype=np.float32)[kinds.ravel()], patches, sentence_vectors())
-    shares = prediction.decision.stages[0].probabilities
-    assert prediction.decision.call == "CC" and prediction.decision.probabilities == {}
+    shares = prediction.stages[0].probabilities
+    assert weigh_stages(prediction).call == "CC" and prediction.probabilities == {}
     assert 0.3 <= shares["CC"] <= 0.4 and shares["HGSC"] == 0 and shares["CC"] + shares["Normal"] == 1
     assert len(prediction.maps) == 5 and prediction.maps[0].name == "CC likeness" and "0.66" in prediction.notes[0]
     assert (
-        vote(np.eye(8, dtype=np.float32)[[5] * 100], patches, sentence_vectors()).decision.reason == "no tumour found"
+        weigh_stages(vote(np.eye(8, dtype=np.float32)[[5] * 100], patches, sentence_vectors())).reason
+        == "no tumour found"
     )
 
 

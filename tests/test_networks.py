@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from ovascope.models.aggregators import AGGREGATORS, Aggregator
-from ovascope.models.layers import product
+from ovascope.models.aggregators import AGGREGATORS, Aggregator, product
 from ovascope.models.manifest import AGGREGATOR_NAMES
 from ovascope.training import loop
+from ovascope.training.metrics import youden_threshold
 from ovascope.training.recipe import Training
-from ovascope.training.scores import youden_threshold
 
 TABLE_2 = dict(zip(AGGREGATOR_NAMES, (657_156, 657_156, 789_765, 793_869, 792_588, 4_996_869), strict=True))
 
@@ -90,8 +89,19 @@ def test_loss_weights_and_schedule():
     assert loop.focal_loss(torch.tensor([0.0, math.log(3)]), 1, 2.0, 2.0).item() == pytest.approx(
         -2 / 16 * math.log(0.75)
     )
-    rates = [loop.learning_rate(Training(), epoch) for epoch in (0, 14, 15, 149)]
-    assert rates == pytest.approx([1e-4 / 15, 1e-4, 1e-4, 0], abs=2e-8)
+
+
+@pytest.mark.parametrize("epochs", [1, 2, 8, 150])
+def test_the_learning_rate_warms_up_and_then_follows_a_cosine(epochs):
+    optimiser = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1e-4)
+    schedule, rates = loop.learning_rates(optimiser, Training(epochs=epochs)), []
+    for _ in range(epochs):
+        rates.append(optimiser.param_groups[0]["lr"])
+        optimiser.step()
+        schedule.step()
+    warm = round(epochs / 10)
+    cosine = (1 + np.cos(np.pi * np.arange(epochs - warm) / (epochs - warm))) / 2
+    assert rates == pytest.approx(1e-4 * np.concatenate([np.arange(1, warm + 1) / warm, cosine]))
 
 
 def test_the_threshold_lies_midway_between_neighbouring_logits():
@@ -104,7 +114,7 @@ def test_a_large_bag_in_parts_gives_what_it_gives_whole(name, monkeypatch):
     torch.manual_seed(0)
     network, bag = AGGREGATORS[name](16, 3).eval(), torch.randn(700, 16).half()
     logits, scores = network.pool(network.project(bag.float()))
-    monkeypatch.setattr("ovascope.models.layers._PATCHES_AT_ONCE", 64)
+    monkeypatch.setattr("ovascope.models.aggregators._PATCHES_AT_ONCE", 64)
     assert all(map(partial(torch.allclose, atol=1e-5), network.explain(bag), (logits, scores)))
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from helpers import DATA, real_files, write_table
 
+from ovascope.cohort.labels import labels_from, read_labels
+from ovascope.cohort.patients import patient_in_name
 from ovascope.core.errors import OvascopeError, PatientColumnError
-from ovascope.training.labels import labels_from, read_labels
-from ovascope.training.patients import patient_in_name
 
 OWNERS = np.repeat(np.arange(20), 4)
 

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -14,15 +15,15 @@ from helpers import box, drawn_slide, read_table, save_slide
 from viewer.doubting import DOUBT, find_no_carcinoma
 
 import ovascope as api
-from ovascope.analysis import analysing
+from ovascope.analysis.comparison import Comparison
+from ovascope.analysis.run import ModelInputs, analysing
 from ovascope.annotations.files import OUTLINE_ENDINGS, write_annotations
 from ovascope.annotations.regions import Annotations
-from ovascope.comparison import Comparison
 from ovascope.core.progress import Countdown, Progress, finish
 from ovascope.features.order import Watcher
 from ovascope.report.export import write_heatmap
 from ovascope.slides.opening import ENDINGS
-from ovascope.workspace.recall import Remarks
+from ovascope.workspace.saved_work import Remarks
 
 
 def pdf_pages(path):
@@ -110,20 +111,19 @@ def test_region_picks_one_section_and_ignore_leaves_out(tmp_path, model):
     whole = api.analyse(path, model)
     left, right = (whole.annotated(Annotations((box(0, 0, 1536, 1280, name),))) for name in ("Region", "Ignore"))
     assert (left.call, right.call) == ("HGSC", "CC")
-    assert len(left.reading.patches) + len(right.reading.patches) == len(whole.bag)
+    assert len(left.prediction.patches) + len(right.prediction.patches) == len(whole.bag)
     assert whole.annotated(Annotations((box(0, 0, 9, 9, "Region"),))).call is None
-    assert whole.annotated(Annotations((box(0, 0, 900, 900),))).reading is whole.reading
+    assert whole.annotated(Annotations((box(0, 0, 900, 900),))).prediction is whole.prediction
 
 
 def test_provisional_results_are_marked_and_wait_for_their_floor(tmp_path, model, monkeypatch):
-    monkeypatch.setattr("ovascope.analysis.PROVISIONAL_FROM", 100)
-    monkeypatch.setattr("ovascope.analysis._Previews._pause", lambda self, spent: 0)
+    monkeypatch.setattr("ovascope.analysis.doubts.PROVISIONAL_FROM", 100)
+    monkeypatch.setattr("ovascope.analysis.run._Pace.is_due", lambda self: True)
     slide, seen = api.open_slide(drawn_slide(tmp_path / "a.svs", size=(4608, 3584))), []
-    final = finish(
-        analysing(slide, api.load_model(model), Annotations(), watcher=Watcher()), lambda p: p.news and seen.append(p)
-    )
+    job = analysing(slide, [ModelInputs(api.load_model(model))], Annotations(), watcher=Watcher())
+    (final,) = finish(job, lambda now: now.news and seen.append(replace(now, news=now.news[0])))
     assert all(p.news.provisional and (p.news.call is not None) == (p.done >= 100) for p in seen)
-    assert seen[0].done == 4 and len(seen[0].news.reading.heats[0].values) == len(final.bag)
+    assert seen[0].done == 4 and len(seen[0].news.prediction.heatmaps[0].values) == len(final.bag)
     calls = [p.news.call for p in seen if p.done >= 100]
     assert len(calls) > 3 and set(calls) == {final.call} == {"HGSC"} and not final.provisional
     api.write_report(seen[-1].news, tmp_path / "r.pdf", tmp_path / "r.json")
@@ -135,9 +135,9 @@ def test_heatmap_for_qupath(slide, model, tmp_path):
     result = api.analyse(slide, model)
     write_heatmap(result, tmp_path / "heat.geojson")
     tiles = json.loads((tmp_path / "heat.geojson").read_text())["features"]
-    assert [tile["geometry"]["coordinates"][0][0] for tile in tiles] == result.reading.patches.corners.tolist()
+    assert [tile["geometry"]["coordinates"][0][0] for tile in tiles] == result.prediction.patches.corners.tolist()
     scores = [tile["properties"]["measurements"]["Ovascope Stage 1 response for HGSC"] for tile in tiles]
-    assert scores == pytest.approx(result.reading.heats[0].values, abs=1e-4)
+    assert scores == pytest.approx(result.prediction.heatmaps[0].values, abs=1e-4)
 
 
 def test_a_full_disk_is_told_and_leaves_the_old_report(slide, model, tmp_path, monkeypatch):
@@ -161,7 +161,9 @@ def test_demo_report(ovascope, tmp_path):
 
 
 def test_the_command_line_waits_for_neither_torch_nor_qt():
-    code = "import sys, ovascope.cli.main, ovascope.analysis; print({'torch', 'qtpy', 'napari'} & set(sys.modules))"
+    code = (
+        "import sys, ovascope.cli.main, ovascope.analysis.result; print({'torch', 'qtpy', 'napari'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -171,7 +173,7 @@ def test_predict_reaches_no_other_machine(slide, model, tmp_path, network_log, w
     command = [sys.executable, "-m", "ovascope", "predict", slide.parent, "--model", model, "--out", tmp_path]
     assert subprocess.check_output([*command, "--workers", workers], text=True).count("carcinoma: HGSC") == 2
     events = set(network_log.read_text().splitlines())
-    assert events == {"watching"} if workers == "1" else events == {"watching", "loopback"}
+    assert events == {"watching"}
 
 
 def test_time_left_does_not_count_earlier_work():

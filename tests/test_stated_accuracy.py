@@ -10,6 +10,7 @@ from helpers import (
     CLASSES,
     DATA,
     box,
+    decision_of,
     feature_cohort,
     read_table,
     real_files,
@@ -21,11 +22,11 @@ from helpers import (
 
 from ovascope import load_model
 from ovascope.annotations.files import write_annotations
+from ovascope.cohort.twins import find_twins, signature
 from ovascope.core.progress import finish
 from ovascope.features.imported import read_bag, read_features
 from ovascope.models.card import card_of
 from ovascope.models.manifest import Manifest
-from ovascope.training.twins import find_twins, signature
 
 
 @pytest.fixture
@@ -101,7 +102,7 @@ def test_twins_among_slides(ovascope, tmp_path, cohort, model):
     assert ovascope("extract", cohort, *copies, "--extractor", "tiny", "--out", tmp_path).status == 0
     found = {name for pair in twins_in(sorted(tmp_path.glob("tiny/*.h5"))) for name in pair}
     assert found == {"case-00", "described", "lossless", "40x"}
-    assert load_model(model).predict(read_bag(tmp_path / "tiny/described.h5")).decision.stages[0].folds == 1
+    assert decision_of(load_model(model), read_bag(tmp_path / "tiny/described.h5")).stages[0].folds == 1
 
 
 @real_files
@@ -120,7 +121,7 @@ def gate_cohort(folder, carcinomas, normals, faint=()):
 def test_the_cards_figure_is_what_the_gated_model_delivers(study, tmp_path):
     gate_cohort(tmp_path, 45, 15, faint=[4])
     _, model, rows = study()
-    calls = {name: model.predict(read_bag(tmp_path / f"a/{name}.h5")).decision for name in rows}
+    calls = {name: decision_of(model, read_bag(tmp_path / f"a/{name}.h5")) for name in rows}
     assert [row["call"] for row in rows.values()] == [one.call or one.reason for one in calls.values()]
     right = [[calls[name].call == label for name, row in rows.items() if row["label"] == label] for label in CLASSES]
     performance = model.manifest.performance

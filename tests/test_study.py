@@ -8,13 +8,13 @@ import distributed
 import numpy as np
 import pytest
 import scipy.stats
-from helpers import CLASSES, feature_cohort, read_table, trident_file
+from helpers import CLASSES, decision_of, feature_cohort, read_table, trident_file
 
 from ovascope import load_model
 from ovascope.batch.pool import Pool
 from ovascope.features.imported import read_bag
 from ovascope.study.statistics import best_against_rest, per_class, variance_shares
-from ovascope.training.scores import accuracy_interval, balanced_accuracy, confusion
+from ovascope.training.metrics import accuracy_interval, balanced_accuracy, confusion
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_a_whole_study(study, tmp_path):
     assert len({row["fold"] for row in rows}) == 1
     for row in rows:
         name = f"{row['extractor']}-{row['aggregator']}{'-flat' if row['strategy'] == 'flat' else ''}"
-        decision = load_model(out / "models" / name).predict(read_bag(tmp_path / row["extractor"] / "s04.h5")).decision
+        decision = decision_of(load_model(out / "models" / name), read_bag(tmp_path / row["extractor"] / "s04.h5"))
         assert decision.probabilities["CC"] == pytest.approx(float(row["p_CC"]), abs=1e-3)
     page = (out / "report.html").read_text()
     assert page.count("<img") == 14 and ">nan" not in page and "optimistic" not in page

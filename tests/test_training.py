@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
-from helpers import CLASSES, DATA, box, drawn_slide, feature_cohort, real_files, trident_file, write_table
+from helpers import CLASSES, DATA, box, decision_of, drawn_slide, feature_cohort, real_files, trident_file, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -84,11 +84,11 @@ def one_fit(folder, **settings):
 def test_the_best_epoch_is_restored_and_patience_ends_training(tmp_path, monkeypatch):
     states, merits = [], [0.5, 0.6, 0.9, 0.7, 0.8, 0.85, 1.0]
 
-    def merit(network, *arguments):
+    def validation_score(network, *arguments):
         states.append(network.last.weight.detach().numpy().copy())
         return merits[len(states) - 1], 0.0
 
-    monkeypatch.setattr(loop, "_merit", merit)
+    monkeypatch.setattr(loop, "_validation_score", validation_score)
     fit = one_fit(tmp_path, epochs=7, patience=3)
     finish(loop.run_fit(fit, "cpu"))
     saved = safetensors.numpy.load_file(fit.network_file)["last.weight"]
@@ -124,7 +124,7 @@ def test_imported_features_open_a_model_to_slides_only_if_they_are_reproduced(ov
     assert train(cohort / "labels.csv", "--features", tmp_path, "--slides", cohort, "--extractor", "tiny").status == 0
     assert load_model(tmp_path / "model").features.imported != same
     if same:
-        assert analyse(cohort / "case-00.svs", tmp_path / "model").reading.decision.stages[0].folds == 1
+        assert analyse(cohort / "case-00.svs", tmp_path / "model").prediction.decision.stages[0].folds == 1
 
 
 def test_mixed_feature_files_are_refused(train, tmp_path):
@@ -171,7 +171,7 @@ def test_flat_and_two_class_models_have_one_stage(train, tmp_path, labels):
     table = feature_cohort(tmp_path, labels, signal=5)
     flat = ["--flat"] if len(set(labels)) > 2 else []
     assert train(table, "--features", tmp_path, "--extractor", "a", *flat).status == 0
-    decision = load_model(tmp_path / "model").predict(read_bag(tmp_path / "a/s01.h5")).decision
+    decision = decision_of(load_model(tmp_path / "model"), read_bag(tmp_path / "a/s01.h5"))
     assert decision.call == labels[1] and len(decision.stages) == 1
 
 

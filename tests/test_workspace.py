@@ -12,13 +12,13 @@ from ovascope.annotations.files import write_annotations
 from ovascope.annotations.regions import make_region
 from ovascope.core.digests import file_digest
 from ovascope.core.progress import finish
-from ovascope.viewer.notebook import open_notebook
-from ovascope.workspace.recall import Remarks, note_export, recall_annotations, save_remarks
+from ovascope.viewer.annotation_history import open_history
+from ovascope.workspace.saved_work import Remarks, note_export, save_remarks, saved_annotations
 from ovascope.workspace.store import Workspace
 
 
 def labels(slide):
-    return sorted(region.label for region in recall_annotations(open_slide(slide), Workspace(), keep=True))
+    return sorted(region.label for region in saved_annotations(open_slide(slide), Workspace(), keep=True))
 
 
 def test_two_windows_lose_nothing_of_each_others(slide):
@@ -67,10 +67,10 @@ def test_what_another_program_takes_from_the_file_is_told_and_can_be_undone(slid
     write_annotations(drawn, file)
     note_export(opened, Workspace(), drawn, file)
     write_annotations(rewritten(drawn[:1]), file)
-    notebook, news = open_notebook(opened, Workspace())
+    history, news = open_history(opened, Workspace())
     assert labels(slide) == ["a"] and "removed 1 outline" in news
-    notebook.undo()
-    notebook.save()
+    history.undo()
+    history.save()
     assert labels(slide) == ["a", "b"]
 
 

@@ -37,20 +37,20 @@ def pyramid(path, out):
 
 
 def training(table, out):
-    from ovascope.study.roster import Sources
-    from ovascope.study.single import train_model
-    from ovascope.training.labels import read_labels
+    from ovascope.cohort.cohort import Sources
+    from ovascope.cohort.labels import read_labels
     from ovascope.training.recipe import load_recipe
+    from ovascope.training.train import train_model
 
     recipe = load_recipe(extractors=["a"], aggregators=["max"], strategies=["cascade"], folds=3, epochs=8)
     finish(train_model(read_labels(table), Sources(features=table.parent), recipe, out, Pool(workers=1)))
 
 
 def saving(slide, made):
-    from ovascope.viewer.notebook import Notebook
+    from ovascope.viewer.annotation_history import AnnotationHistory
 
-    notebook = Notebook(Workspace(), slide, Annotations(tuple(Workspace().regions(slide))))
+    history = AnnotationHistory(Workspace(), slide, Annotations(tuple(Workspace().regions(slide))))
     for _ in range(10_000):
-        notebook.edit([*notebook.annotations, box(0, 0, 9, 9)])
-        notebook.save()
-        write_json(made, len(notebook.annotations))
+        history.edit([*history.annotations, box(0, 0, 9, 9)])
+        history.save()
+        write_json(made, len(history.annotations))

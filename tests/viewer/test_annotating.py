@@ -113,7 +113,7 @@ def test_analyse_only_here_and_ignore_change_the_call(user, model, tmp_path):
 def test_a_hotspot_stays_out_of_naar_even_as_tumor(analysed, slide):
     user = analysed
     user.click(user.panel.map.outline)
-    patches, heat = user.session.result.reading.patches, user.session.result.reading.heats[0]
+    patches, heat = user.session.result.prediction.patches, user.session.result.prediction.heatmaps[0]
     user.draw("Select", tuple(patches.corners[heat.values.argmax()] + 128))
     user.click(user.panel.annotate.assign)
     user.open(slide)

@@ -19,7 +19,7 @@ from ovascope import write_report
 from ovascope.annotations.files import write_annotations
 from ovascope.features import pipeline
 from ovascope.viewer.drops import take_files
-from ovascope.workspace.recall import Remarks
+from ovascope.workspace.saved_work import Remarks
 
 
 @pytest.fixture
@@ -93,10 +93,10 @@ def test_the_heatmap_lies_on_its_patches_at_every_zoom(user, model, tmp_path, po
     user.scene.magnify(power)
     user.scene.restyle(opacity=1.0)
     user.settle()
-    reading, hot = user.session.result.reading, user.screenshot()
+    prediction, hot = user.session.result.prediction, user.screenshot()
     user.press(Qt.Key.Key_H)
     bare, centre = user.screenshot(), user.on_screen(768, 512)
-    heat = dict(zip(map(tuple, reading.patches.corners.tolist()), reading.heats[0].values, strict=True))
+    heat = dict(zip(map(tuple, prediction.patches.corners.tolist()), prediction.heatmaps[0].values, strict=True))
     for (dx, dy), corner in {(2, 2): (768, 512), (-2, 2): None, (2, -2): None, (-2, -2): None}.items():
         at = (int(centre.y()) + dy, int(centre.x()) + dx)
         expected = matplotlib.colormaps["viridis"](heat[corner], bytes=True)[:3] if corner else (255, 255, 255)
@@ -185,24 +185,24 @@ def test_reading_the_evidence(analysed):
     user, tab, scene = analysed, analysed.panel.map, analysed.scene
     user.draw("Rectangle", (400, 400), (600, 600), (900, 900))
     user.click(user.panel.annotate.tools["Move"])
-    reading, before = user.session.result.reading, user.session.alignment
+    prediction, before = user.session.result.prediction, user.session.alignment
     user.pick(tab.stage, "Stage 2")
     shown = user.panel.annotate.metrics.item(0, 0).text()
     assert shown == f"{next(row.naar for row in before if row.stage == 2):.2f}"
-    top = reading.patches.corners[reading.heats[1].values.argmax()] + 128
+    top = prediction.patches.corners[prediction.heatmaps[1].values.argmax()] + 128
     user.click(tab.tops[0])
     assert scene.camera.center[-2:] == pytest.approx(top[::-1] * 0.5)
     user.hover(top)
-    assert user.panel.whereabouts.score.text() == "Score 1.00"
+    assert user.panel.navigator.score.text() == "Score 1.00"
     user.press(Qt.Key.Key_F6)
-    assert user.panel.whereabouts.power.text() == "40.0x"
+    assert user.panel.navigator.power.text() == "40.0x"
     tab.threshold.setValue(50)
-    assert np.isfinite(scene.map_layer.data).sum() == (reading.heats[1].values >= 0.5).sum()
+    assert np.isfinite(scene.map_layer.data).sum() == (prediction.heatmaps[1].values >= 0.5).sum()
     user.draw("Rectangle", top, top + 20, top + 40, label="Stroma")  # so that Tumor is measured again
     assert [row for row in user.session.alignment if row.annotation == "Tumor"] == before[::2]
     assert user.panel.annotate.metrics.horizontalHeaderItem(1).text() == "Tumor"
     assert user.panel.annotate.metrics.item(0, 1).text() == shown
-    QTest.mouseClick(overview := user.panel.whereabouts.map, LEFT, NO_KEY, QPointF(10, overview.height() / 2).toPoint())
+    QTest.mouseClick(overview := user.panel.navigator.map, LEFT, NO_KEY, QPointF(10, overview.height() / 2).toPoint())
     assert scene.camera.center[-2:] == pytest.approx((320, 76), abs=5)
 
 
@@ -253,7 +253,7 @@ def test_a_reader_that_hangs_leaves_the_window_alive_and_its_slide_open(analysed
 
     user, give_up = analysed, threading.Event()
     write_annotations([box(0, 0, 500, 500)], outlines := tmp_path / "hung.geojson")
-    monkeypatch.setattr("ovascope.workspace.recall.open_slide", hang)
+    monkeypatch.setattr("ovascope.cohort.record.open_slide", hang)
     take_files(user.panel, [outlines, tmp_path / "hung.svs"])
     user.wait(lambda: user.panel.controls.step.text() == "Opening hung.svs")
     give_up.set()

@@ -138,7 +138,7 @@ def test_a_call_under_another_tissue_rule_or_scale_is_not_shown(analysed, slide,
     assert states(user) == ["HGSC"]
     user.session.show(None)
     with monkeypatch.context() as patch:
-        patch.setattr("ovascope.batch.calls.TISSUE_REVISION", 99)
+        patch.setattr("ovascope.report.summary.TISSUE_REVISION", 99)
         user.session.model_changed.emit()
         assert states(user) == ["Waiting"]
     user.open(slide)
@@ -168,7 +168,7 @@ def trained_on(monkeypatch, model):
         patients.append([row.patient for row in labels.rows])
         return load_model(model), SimpleNamespace(left_out=[], roster=SimpleNamespace(notes=["A note."]))
 
-    monkeypatch.setattr("ovascope.study.single.train_model", train)
+    monkeypatch.setattr("ovascope.training.train.train_model", train)
     return patients
 
 
@@ -212,7 +212,7 @@ def test_training_from_worklist_labels_then_sharing_the_model(user, cohort, tmp_
     user.click(tab.train)
     assert user.session.model.name == "my-model" and "95% interval" in tab.card.text()
     assert sum(int(tab.confusion.item(r, c).text()) for r in range(3) for c in range(3)) == 18
-    assert user.session.result.reading.decision.stages[0].folds == 1
+    assert user.session.result.prediction.decision.stages[0].folds == 1
     user.click(tab.export, tmp_path / "m.zip")
     user.answer(tmp_path / "m.zip")
     tab.add.menu().actions()[0].trigger()
@@ -265,4 +265,4 @@ def test_another_tools_features_off_the_grid(user, slide, ovascope, tmp_path):
     user.choose(tmp_path / "m")
     user.click(user.panel.controls.next_step, file)
     shown = [user.scene.map_layer.get_value((corner[::-1] + 250) * 0.5, world=True) for corner in corners]
-    assert shown == pytest.approx(user.session.result.reading.heats[0].values)
+    assert shown == pytest.approx(user.session.result.prediction.heatmaps[0].values)

@@ -226,7 +226,7 @@ class Walk:
     def _leave_comparison(self):
         if self.user.session.comparison:
             self.user.click(self.user.panel.compare.back)
-        self.user.click(self.user.panel.whereabouts.buttons["Fit"])
+        self.user.click(self.user.panel.navigator.buttons["Fit"])
 
     def check(self):
         self.user.settle()
@@ -266,7 +266,7 @@ class Walk:
         assert len(shown) - len(maps) - len(outline_layers) == (3 if comparison else 1)
         for layer, result in zip(maps, results, strict=False):
             assert shown[shown.index(layer) - 1].multiscale
-            patches, heat = result.reading.patches, result.reading.heats[0]
+            patches, heat = result.prediction.patches, result.prediction.heatmaps[0]
             cells = np.rint([layer.world_to_data((corner[::-1] + 20) * unit) for corner in patches.corners]).astype(int)
             assert layer.data[tuple(cells.T)] == pytest.approx(heat.values)
         if not comparison:

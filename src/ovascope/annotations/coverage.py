@@ -1,13 +1,15 @@
-"""The exact share of each patch that regions cover, quick enough to follow every edit."""
+"""Between regions and patches: the exact share of each patch that regions cover, and hot patches as a region."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from ovascope.annotations.regions import IGNORE, ONLY_HERE, Region, areas_of
+from ovascope.annotations.regions import IGNORE, ONLY_HERE, Region, areas_of, make_region
 from ovascope.slides.patches import Patches
 
 _MOST_CELLS = 2_000_000
@@ -109,3 +111,10 @@ def _cut(edges: NDArray, lines: NDArray, axis: int) -> NDArray[np.float64]:
     low, high = (((bound - a[:, axis]) / (b - a)[:, axis]).clip(0, 1) for bound in bounds)
     pieces = [a + t[:, None] * (b - a) for t in (np.minimum(low, high), np.maximum(low, high))]
     return np.vstack([whole, np.hstack(pieces)])
+
+
+def hotspot(patches: Patches, heat: NDArray, share: float) -> Region:
+    """One region, of as many islands as it takes, over the hottest `share` of the patches."""
+    corners = patches.corners[np.argsort(-heat, kind="stable")[: math.ceil(share * len(patches))]]
+    shape = shapely.union_all(shapely.box(*corners.T, *(corners + patches.size).T)).simplify(0)
+    return replace(make_region(areas_of(shape), "Hotspot", (230, 0, 140)), model_made=True)

@@ -16,8 +16,7 @@ import shapely.affinity
 from defusedxml import DefusedXmlException, ElementTree
 
 from ovascope.annotations.geojson import GENERATOR, parse_geojson, to_collection, to_feature
-from ovascope.annotations.regions import MOST_VERTICES, STAR, Annotations, Region
-from ovascope.annotations.tangles import TangleError
+from ovascope.annotations.regions import MOST_VERTICES, STAR, Annotations, Region, TangleError
 from ovascope.annotations.xml_formats import parse_xml
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import decode, head, printable, protect, write_bytes

@@ -10,8 +10,9 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
-from ovascope.annotations.tangles import refuse_tangle
+from ovascope.core.errors import OvascopeError
 
+_SPARE_CROSSINGS = 10_000  # beyond one for each edge, which a shaky hand or a traced mask can reach
 Colour: TypeAlias = tuple[int, int, int]
 Shape: TypeAlias = shapely.Polygon | shapely.MultiPolygon
 
@@ -29,6 +30,29 @@ COLOURS: dict[str, Colour] = {
     IGNORE: (130, 130, 130),
 }
 _SPARE_COLOURS: list[Colour] = [(213, 94, 0), (0, 170, 200), (150, 60, 200), (120, 90, 20), (230, 0, 140)]
+
+
+class TangleError(OvascopeError):
+    """An outline crosses itself too often to enclose anything in particular."""
+
+
+def refuse_tangle(ring: shapely.LinearRing) -> None:
+    points = shapely.get_coordinates(ring)
+    ends = np.stack([points[:-1], points[1:]], axis=1)
+    edges = shapely.linestrings(ends[(points[:-1] != points[1:]).any(axis=1)])
+    tree = shapely.STRtree(edges)
+    most = len(edges) + _SPARE_CROSSINGS
+    # In random order and in batches that double, so that the count stops soon after it passes the limit.
+    order = np.random.default_rng(0).permutation(len(edges))
+    crossings = 0.0
+    for batch in np.split(order, 2 ** np.arange(len(edges).bit_length())):
+        meetings = tree.query(edges[batch], "intersects").shape[1]
+        crossings += (meetings - 3 * len(batch)) / 2  # each edge also meets itself and its two neighbours
+        if crossings > most:
+            raise TangleError(
+                f"The outline that starts at ({points[0, 0]:.0f}, {points[0, 1]:.0f}) crosses itself over "
+                f"{most:,} times, so it is a scribble and no region. Draw round the region's edge instead."
+            )
 
 
 @dataclass(frozen=True, eq=False)

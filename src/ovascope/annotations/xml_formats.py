@@ -79,7 +79,8 @@ def _imagescope(layer: Element, left_out: Counter[str]) -> list[Region]:
     strokes: dict[bool, list[tuple[NDArray, str]]] = {False: [], True: []}
     shapes: dict[bool, list[tuple[Shape, str]]] = {False: [], True: []}
     for outline in layer.iterfind("Regions/Region"):
-        kind, negative, text = outline.get("Type", "0"), outline.get("NegativeROA") == "1", outline.get("Text", "")
+        kind, text = outline.get("Type", "0"), outline.get("Text", "")
+        negative = outline.get("NegativeROA") == "1"
         points = _points(outline.findall("Vertices/Vertex"))
         if kind in _IMAGESCOPE_NOT_AREAS:
             left_out[_IMAGESCOPE_NOT_AREAS[kind]] += 1

@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ovascope.batch.pool import Pool
-from ovascope.batch.turns import Failure
+from ovascope.batch.workers import Failure
+from ovascope.cohort.record import SlideRecord
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import protect, require_writable
 from ovascope.core.progress import Job
+from ovascope.features.bag import FeatureSpec
 from ovascope.features.cache import cached_bag, provenance
 from ovascope.features.extraction import extract
 from ovascope.features.extractors import get_extractor
-from ovascope.features.spec import FeatureSpec
 from ovascope.features.store import is_ours, write_bag
 from ovascope.features.weights import find_weights
-from ovascope.slides.opening import open_slide
 from ovascope.slides.slide import Slide
 from ovascope.slides.tiling import slide_notes
 from ovascope.slides.tissue import TissueRule
@@ -48,16 +48,16 @@ def find_specs(extractors: Sequence[str], weights: Mapping[str, Path], tissue: T
 
 
 def extract_slides(
-    slides: Sequence[tuple[Path, float | None]], extraction: Extraction, pool: Pool
+    records: Sequence[SlideRecord], extraction: Extraction, pool: Pool
 ) -> Job[list[list[str] | Failure]]:
-    """For each slide and its scale, what the user should know of it."""
+    """For each slide, what the user should know of it."""
     require_writable(extraction.folder)
-    jobs = [partial(_extract_one, path.absolute(), mpp, extraction, pool.device) for path, mpp in slides]
+    jobs = [partial(_extract, record, extraction, pool.device) for record in records]
     return (yield from pool.run("Extracting features", jobs))
 
 
-def _extract_one(path: Path, mpp: float | None, extraction: Extraction, device: str) -> Job[list[str]]:
-    with open_slide(path, mpp) as slide:
+def _extract(record: SlideRecord, extraction: Extraction, device: str) -> Job[list[str]]:
+    with record.open() as slide:
         stale = []
         for spec in extraction.specs:
             if not (yield from _up_to_date(extraction, spec, slide)):

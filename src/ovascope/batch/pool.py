@@ -1,19 +1,25 @@
-"""Where jobs run: in this process, on Dask workers of this machine, or on a cluster's."""
+"""The one loop over many jobs: in this process, in worker processes of this machine, or on a Dask cluster."""
 
 import os
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from ovascope.batch.turns import REPORT_EVERY_SECONDS, SLIDES_AT_ONCE, Failure, take_turns
+from ovascope.batch.workers import REPORT_EVERY_SECONDS, SLIDES_AT_ONCE, Failure, Processes, Threads, Workers
 from ovascope.core.progress import Job, Progress
 from ovascope.features.devices import choose_device
 
 T = TypeVar("T")
 _BYTES_PER_WORKER = 3 << 30
+
+
+class BatchState(NamedTuple):
+    """`Progress.news`, whenever it has changed. Jobs go by their numbers."""
+
+    running: frozenset[int]
+    outcomes: dict[int, Any]
 
 
 @dataclass(frozen=True)
@@ -27,46 +33,47 @@ class Pool:
         if not jobs:
             return []
         yield Progress(step, 0, len(jobs))
-        environments = [] if self.scheduler else self.environments(len(jobs), training)
-        if len(environments) == 1:
-            return (yield from _run_here(step, jobs, training))
-        from ovascope.batch.dispatch import dispatch  # Dask is slow to import, and the panel must not wait
+        with closing(self._start(len(jobs), training)) as workers:
+            waiting = {workers.submit(number, job): number for number, job in enumerate(jobs)}
+            outcomes: dict[int, T | Failure] = {}
+            last = None
+            while waiting:
+                for future in wait(waiting, REPORT_EVERY_SECONDS, FIRST_COMPLETED).done:
+                    outcomes[waiting.pop(future)] = future.result()
+                state = (frozenset(number for future, number in waiting.items() if future.running()), len(outcomes))
+                news = None if state == last else BatchState(state[0], dict(outcomes))
+                last = state
+                done = len(outcomes) + sum(workers.shares[number] for number in waiting.values())
+                yield workers.hindrance() or Progress(step, float(done), len(jobs), news=news)
+        return [outcomes[number] for number in range(len(jobs))]
 
-        return (yield from dispatch(self.scheduler or environments, step, jobs, training))
+    def _start(self, jobs: int, training: bool) -> Workers:
+        if self.scheduler:
+            from ovascope.batch.cluster import Cluster  # Dask is slow to import
+
+            return Cluster(self.scheduler, jobs, training)
+        environments = self.environments(jobs, training)
+        return Threads(jobs, training) if len(environments) == 1 else Processes(environments, jobs, training)
 
     def environments(self, jobs: int, training: bool) -> list[dict[str, str]]:
-        """A worker for each GPU. On a CPU, training has one for each core, and other work one in all."""
+        """One for each worker. On a CPU, training has a worker for each core, and other work one in all."""
         if 1 in (jobs, self.workers) and self.device == "auto":
             return [{}]  # without importing torch, which a cached slide does not need
+        import loky
         import torch
-        from dask.system import CPU_COUNT
 
-        device = choose_device(self.device)
+        device, cores = choose_device(self.device), loky.cpu_count()
         if device == "cuda":
             gpus = [str(number) for number in range(torch.cuda.device_count())]
             if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
                 gpus = visible.split(",")[: len(gpus)]  # CUDA stops reading the list at an entry that is no GPU
-            return [{"CUDA_VISIBLE_DEVICES": gpus[n % len(gpus)]} for n in range(min(self.workers or len(gpus), jobs))]
+            on_each = 1 if training or len(gpus) == 1 else SLIDES_AT_ONCE  # a lone worker has its threads for that
+            count = min(self.workers or on_each * len(gpus), jobs)
+            return [{"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} for number in range(count)]
         suitable = 1
         if training and device == "cpu":
             from distributed.system import MEMORY_LIMIT  # which knows a container's limit
 
-            suitable = min(CPU_COUNT, max(1, MEMORY_LIMIT // _BYTES_PER_WORKER))
+            suitable = min(cores, max(1, MEMORY_LIMIT // _BYTES_PER_WORKER))
         count = min(self.workers or suitable, jobs)
-        return [{"OMP_NUM_THREADS": str(max(1, CPU_COUNT // count))}] * count
-
-
-def _run_here(step: str, jobs: Sequence[Callable[[], Job[T]]], training: bool) -> Job[list[T | Failure]]:
-    shares, stop = [0.0] * len(jobs), threading.Event()
-    threads = ThreadPoolExecutor(1 if training else SLIDES_AT_ONCE, "ovascope-job")
-    try:
-        futures = [
-            threads.submit(take_turns, job, training, lambda: not stop.is_set(), partial(shares.__setitem__, number))
-            for number, job in enumerate(jobs)
-        ]
-        while wait(futures, REPORT_EVERY_SECONDS).not_done:
-            yield Progress(step, sum(f.done() or share for f, share in zip(futures, shares, strict=True)), len(jobs))
-        return [future.result() for future in futures]
-    finally:
-        stop.set()
-        threads.shutdown(cancel_futures=True)  # waits while the running jobs save what they have
+        return [{"OMP_NUM_THREADS": str(max(1, cores // count))}] * count

@@ -9,9 +9,7 @@ from ovascope.cli import options
 from ovascope.cli.console import close_batch, run, tell
 
 if TYPE_CHECKING:
-    from ovascope.study.cohort import Cohort
-    from ovascope.study.roster import Sources
-    from ovascope.training.recipe import Recipe
+    from ovascope.training.dataset import Dataset
 
 LabelTable = Annotated[Path, Argument(help="A table with columns slide_id and label; patient and mpp are optional.")]
 SlideFolder = Annotated[Path | None, Option("--slides", help="The folder of slides.")]
@@ -54,9 +52,10 @@ def train(
 ) -> None:
     """Train and cross-validate a model."""
     from ovascope.batch.pool import Pool
-    from ovascope.study.single import train_model
-    from ovascope.training.labels import read_labels
+    from ovascope.cohort.cohort import Sources
+    from ovascope.cohort.labels import read_labels
     from ovascope.training.recipe import load_recipe
+    from ovascope.training.train import train_model
 
     plan = load_recipe(
         recipe,
@@ -70,15 +69,11 @@ def train(
         seed=seed,
         tissue=tissue,
     )
-    sources = _sources(plan, slides, features, annotations, mpp, weights)
+    sources = Sources(slides, features, annotations, mpp, options.weights_by_extractor(weights, plan.extractors))
     table = read_labels(labels, patient_column)
-    model, cohort = run(train_model(table, sources, plan, out, Pool(scheduler, device, workers)))
-    print(
-        f"Model: {model.location}",
-        *(f"{key}: {value}" for key, value in model.card().items()),
-        sep="\n",
-    )
-    _close(cohort)
+    model, dataset = run(train_model(table, sources, plan, out, Pool(scheduler, device, workers)))
+    print(f"Model: {model.location}", model.card_text(), sep="\n")
+    _close(dataset)
 
 
 def study(
@@ -109,34 +104,22 @@ def study(
 ) -> None:
     """Run the paper's study: its tables, a report, and a model for every configuration."""
     from ovascope.batch.pool import Pool
-    from ovascope.study.whole import run_study
-    from ovascope.training.labels import read_labels
+    from ovascope.cohort.cohort import Sources
+    from ovascope.cohort.labels import read_labels
+    from ovascope.study.run import run_study
     from ovascope.training.recipe import load_recipe
 
     grid_of = {"extractors": extractor, "aggregators": aggregator, "strategies": strategy, "tissue": tissue}
     plan = load_recipe(
         recipe, **grid_of, first_class=first_class, protocol=protocol, folds=folds, epochs=epochs, seed=seed
     )
-    sources = _sources(plan, slides, features, annotations, mpp, weights)
+    sources = Sources(slides, features, annotations, mpp, options.weights_by_extractor(weights, plan.extractors))
     table = read_labels(labels, patient_column)
-    findings, cohort = run(run_study(table, sources, plan, out, Pool(scheduler, device, workers), grid))
+    findings, dataset = run(run_study(table, sources, plan, out, Pool(scheduler, device, workers), grid=grid))
     print(*findings, f"Report: {out / 'report.html'}", sep="\n")
-    _close(cohort)
+    _close(dataset)
 
 
-def _sources(
-    plan: "Recipe",
-    slides: Path | None,
-    features: Path | None,
-    annotations: Path | None,
-    mpp: float | None,
-    weights: list[str] | None,
-) -> "Sources":
-    from ovascope.study.roster import Sources
-
-    return Sources(slides, features, annotations, mpp, options.weights_by_extractor(weights, plan.extractors))
-
-
-def _close(cohort: "Cohort") -> None:
-    tell(cohort.roster.notes)
-    close_batch(cohort.left_out, len(cohort.left_out) + len(cohort.roster.everyone))
+def _close(dataset: "Dataset") -> None:
+    tell(dataset.cohort.notes)
+    close_batch(dataset.left_out, len(dataset.left_out) + len(dataset.cohort.everyone))

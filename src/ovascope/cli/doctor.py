@@ -52,7 +52,7 @@ def _machine(device: str) -> Iterator[str]:
     import torch
 
     from ovascope.features.devices import choose_device
-    from ovascope.features.shortcuts import quick_dtype
+    from ovascope.features.fast_inference import quick_dtype
 
     chosen = choose_device(device)
     yield f"Ovascope {__version__}, Python {platform.python_version()}, torch {torch.__version__}, {platform.system()}"
@@ -67,7 +67,7 @@ def _machine(device: str) -> Iterator[str]:
 def _examine(name: str, file: Path | None, device: str) -> str:
     import numpy as np
 
-    from ovascope.demo.drawing import LOOKS, draw_section
+    from ovascope.demo.slides import LOOKS, draw_section
     from ovascope.features.devices import choose_device
     from ovascope.features.encoder import Encoder
     from ovascope.features.extractors import get_extractor

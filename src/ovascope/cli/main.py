@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ovascope.cli import cohorts, doctor, outlines, slides, upkeep, viewing
+from ovascope.cli import cohorts, doctor, models_and_cache, outlines, slides, viewing
 from ovascope.cli.console import tell
 from ovascope.core.errors import explain
 from ovascope.core.version import __version__
@@ -24,9 +24,9 @@ for command in (
     cohorts.study,
     outlines.align,
     outlines.annotations,
-    upkeep.models,
+    models_and_cache.models,
     doctor.doctor,
-    upkeep.cache,
+    models_and_cache.cache,
 ):
     app.command()(command)
 

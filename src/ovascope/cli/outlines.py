@@ -23,13 +23,13 @@ def align(
     seed: Annotated[int, Option(min=0, help="For the p-value.")] = 0,
 ) -> None:
     """Score any tool's attention against annotations: NAAR, AMR and a p-value."""
-    from ovascope.alignment.scores import align_scores
+    from ovascope.analysis.alignment import align_scores
     from ovascope.annotations.files import read_annotations
+    from ovascope.cohort.record import SlideRecord
     from ovascope.features.imported import read_attention
     from ovascope.report.wording import alignment_table
-    from ovascope.slides.opening import open_slide
 
-    opened = open_slide(slide, mpp) if slide else None
+    opened = SlideRecord(slide, given_mpp=mpp).open() if slide else None
     patches, values, notes = read_attention(scores_file, opened.mpp if opened else mpp, patch_size)
     found = read_annotations(annotations, opened)
     rows = align_scores(patches, values, scores, found, seed)

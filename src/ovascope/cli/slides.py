@@ -17,12 +17,12 @@ def info(
     tissue: options.Tissue = None,
 ) -> None:
     """Print a slide's size, scale and number of tissue patches."""
+    from ovascope.cohort.record import SlideRecord
     from ovascope.core.errors import ScaleError
-    from ovascope.slides.opening import open_slide
     from ovascope.slides.tiling import NotBrightfieldError, find_patches, shortage, slide_notes
     from ovascope.slides.tissue import TissueRule
 
-    with open_slide(slide, mpp) as opened:
+    with SlideRecord(slide, given_mpp=mpp).open() as opened:
         try:
             patches = len(run(find_patches(opened, TissueRule(tissue or "default"))))
             remark = shortage(opened, patches)
@@ -52,20 +52,22 @@ def extract(
     """Write each slide's features to OUT/EXTRACTOR/SLIDE.h5."""
     from ovascope.batch.extracting import Extraction, extract_slides, find_specs
     from ovascope.batch.pool import Pool
-    from ovascope.batch.turns import Failure
+    from ovascope.batch.workers import Failure
+    from ovascope.cohort.record import SlideRecord
     from ovascope.features.extractors import get_extractor
-    from ovascope.slides.opening import list_slides, slide_name
+    from ovascope.slides.opening import list_slides
     from ovascope.slides.tissue import TissueRule
 
-    paths, names = list_slides(slides), list(dict.fromkeys(get_extractor(name).name for name in extractor))
+    records = [SlideRecord(path, given_mpp=mpp) for path in list_slides(slides)]
+    names = list(dict.fromkeys(get_extractor(name).name for name in extractor))
     files = options.weights_by_extractor(weights, names)
     extraction = Extraction(run(find_specs(names, files, TissueRule(tissue or "default"))), files, out.absolute())
-    outcomes = run(extract_slides([(path, mpp) for path in paths], extraction, Pool(scheduler, device, workers)))
-    for name, outcome in zip(map(slide_name, paths), outcomes, strict=True):
+    outcomes = run(extract_slides(records, extraction, Pool(scheduler, device, workers)))
+    for record, outcome in zip(records, outcomes, strict=True):
         if not isinstance(outcome, Failure):
-            print(*(extraction.file(spec, name) for spec in extraction.specs), sep="\n")
-            tell(f"{name}: {note}" for note in outcome)
-    close_batch([outcome.message for outcome in outcomes if isinstance(outcome, Failure)], len(paths))
+            print(*(extraction.file(spec, record.name) for spec in extraction.specs), sep="\n")
+            tell(f"{record.name}: {note}" for note in outcome)
+    close_batch([outcome.message for outcome in outcomes if isinstance(outcome, Failure)], len(records))
 
 
 def predict(
@@ -88,17 +90,18 @@ def predict(
     """Write each slide's report as JSON, PDF and HTML, and predictions.csv."""
     from ovascope.batch.pool import Pool
     from ovascope.batch.predicting import Request, predict_slides
-    from ovascope.batch.turns import Failure
+    from ovascope.batch.workers import Failure
+    from ovascope.cohort.record import SlideRecord
     from ovascope.models.files import load_model
     from ovascope.slides.opening import list_slides
 
-    paths = list_slides(slides)
     annotations, features, weights = map(options.absolute, (annotations, features, weights))
-    request = Request(load_model(model).location, out.absolute(), annotations, features, weights, mpp)
-    outcomes = run(predict_slides(paths, request, Pool(scheduler, device, workers)))
+    records = [SlideRecord(path, given_mpp=mpp, annotations_from=annotations) for path in list_slides(slides)]
+    request = Request(load_model(model).location, out.absolute(), weights=weights, features=features)
+    outcomes = run(predict_slides(records, request, Pool(scheduler, device, workers)))
     for row in outcomes:
         if not isinstance(row, Failure):
             reason = None if str(row["reason"]) in row["headline"].lower() else row["reason"]
             print(f"{row['slide']}\t{row['headline']}{f'. {reason}' if reason else ''}")
             tell([f"{row['slide']}: {row['notes']}"] if row["notes"] else [])
-    close_batch([outcome.message for outcome in outcomes if isinstance(outcome, Failure)], len(paths))
+    close_batch([outcome.message for outcome in outcomes if isinstance(outcome, Failure)], len(records))

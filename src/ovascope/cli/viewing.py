@@ -31,13 +31,13 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Analyse a synthetic slide with a model that was trained on such slides."""
-    from ovascope.demo.example import demo_slide
+    from ovascope.demo.slides import demo_slide
 
     path = demo_slide()
     if out is None:
         _launch(path, model, None, None, None, device, analyse=True)
         return
-    from ovascope.analysis import analysing
+    from ovascope.analysis.run import ModelInputs, analysing
     from ovascope.annotations.files import read_annotations
     from ovascope.models.files import load_model
     from ovascope.report.export import report_files, write_report
@@ -46,7 +46,8 @@ def demo(
 
     with open_slide(path) as slide:
         files = report_files(out, slide)
-        result = run(analysing(slide, load_model(model), read_annotations(path.with_suffix(".geojson")), device))
+        annotations = read_annotations(path.with_suffix(".geojson"))
+        (result,) = run(analysing(slide, [ModelInputs(load_model(model))], annotations, device))
         write_report(result, *files)
     print(headline(result), *files, sep="\n")
     tell(warnings(result))
@@ -63,11 +64,10 @@ def _launch(
 ) -> None:
     """A mistake in the arguments is told here, before there is a window to hide it."""
     from ovascope.annotations.files import read_annotations
+    from ovascope.cohort.record import SlideRecord
     from ovascope.models.files import load_model
-    from ovascope.workspace.recall import recall_slide
-    from ovascope.workspace.store import Workspace
 
-    slide = recall_slide(path, mpp, Workspace()) if path else None
+    slide = SlideRecord(path, given_mpp=mpp).open() if path else None
     loaded = load_model(model) if model else None
     if annotations:
         if slide is None:

@@ -1,15 +1,61 @@
-"""One slide's features."""
+"""One slide's features, and what made them. A model takes only features of its own spec."""
 
+import re
 from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from ovascope.features.spec import FeatureSpec
+from ovascope.core.records import Record
 from ovascope.slides.patches import Patches
+from ovascope.slides.tiling import PATCH_PX, TARGET_MPP
+from ovascope.slides.tissue import TissueRule
 
+OURS = "Ovascope"
+OUR_TILING = f"{PATCH_PX} px at {TARGET_MPP} um/px"
 # With more of its tissue unreadable than this, a slide gets no call and is not trained on.
 MOST_UNREADABLE = 0.05
+
+
+class FeatureSpec(Record):
+    extractor: str
+    width: int = Field(gt=0, le=65536)
+    weights_sha256: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")  # unknown for imported features
+    definition: str | None = None  # a digest of the architecture and the preprocessing
+    tiling: str = OUR_TILING
+    tissue: TissueRule | None = None
+    icc_profile: Literal["ignored"] = "ignored"  # extractors get the colours as stored, as in other tools
+    made_by: str = OURS
+
+    @model_validator(mode="after")
+    def _plain_name(self) -> Self:
+        """A colleague's model must not be able to point at a file, and our own features have a tissue rule."""
+        if self.extractor.lower().endswith(".toml") or (self.weights_sha256 and self.tissue is None):
+            raise ValueError("it does not describe features")
+        return self
+
+    @property
+    def imported(self) -> bool:
+        return self.weights_sha256 is None
+
+    @property
+    def patch_um(self) -> float | None:
+        """The width of tissue in a patch, if the tiling states it. 20x is taken as 0.5 µm/px."""
+        if self.tiling == OUR_TILING:
+            return PATCH_PX * TARGET_MPP
+        if found := re.fullmatch(r"(\d+) px at ([1-9][\d.]*)x", self.tiling):
+            return int(found[1]) * 10 / float(found[2])
+        return None  # STAMP's positions are in µm, and so fit any scale; CLAM states nothing
+
+    def differences(self, other: "FeatureSpec") -> str:
+        ours, theirs = self.model_dump(mode="json"), other.model_dump(mode="json")
+        return "; ".join(
+            f"{key} is {str(theirs[key])[:24]}, not {str(value)[:24]}"
+            for key, value in ours.items()
+            if theirs[key] != value
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +67,7 @@ class Bag:
     unreadable: NDArray[np.int64] = field(default_factory=lambda: np.empty((0, 2), np.int64))  # corners
     synthetic: bool = False
     notes: tuple[str, ...] = ()
+    arrived: NDArray[np.bool_] | None = None  # while extraction goes on, the rows that hold features
     provenance: str = ""  # a digest of all that shaped our own features; see `features.cache.provenance`
 
     def __len__(self) -> int:
@@ -30,7 +77,7 @@ class Bag:
         if chosen.all():
             return self
         patches = None if self.patches is None else self.patches[chosen]
-        return replace(self, features=self.features[chosen], patches=patches)
+        return replace(self, features=self.features[chosen], patches=patches, arrived=None)
 
     @property
     def damage(self) -> str | None:

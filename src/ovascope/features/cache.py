@@ -3,6 +3,7 @@
 import shutil
 import uuid
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,7 @@ from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job
-from ovascope.features.bag import Bag
-from ovascope.features.spec import FeatureSpec
+from ovascope.features.bag import Bag, FeatureSpec
 from ovascope.features.store import FORMAT_VERSION, read_our_bag, write_bag
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
@@ -73,12 +73,16 @@ class Draft:
                 np.savez(file, rows=rows, corners=self.patches.corners[rows], features=self.features[rows])
         self._saved[rows] = True
 
+    def so_far(self, slide: Slide, slide_digest: str) -> Bag:
+        return Bag(
+            self.features, self.patches, self.spec, slide_digest, synthetic=slide.synthetic, arrived=self.done.copy()
+        )
+
     def complete(self, slide: Slide, slide_digest: str) -> Bag:
         """Patches that never arrived were unreadable."""
-        unreadable = self.patches.corners[~self.done]
-        bag = Bag(
-            self.features, self.patches, self.spec, slide_digest, unreadable, slide.synthetic, provenance=self.path.stem
-        ).only(self.done)
+        lost = self.patches.corners[~self.done]
+        bag = replace(self.so_far(slide, slide_digest), unreadable=lost, provenance=self.path.stem, arrived=None)
+        bag = bag.only(self.done)
         write_bag(self.path, bag, slide)
         shutil.rmtree(self._pieces, ignore_errors=True)
         trim(keep=self.path)

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ovascope.core.errors import OvascopeError, trace
-from ovascope.core.memory import reuse_freed_memory
+from ovascope.core.runtime import reuse_freed_memory
 from ovascope.features.devices import choose_device, is_out_of_memory, turn_on
+from ovascope.features.fast_inference import quick_copy, quick_dtype
 from ovascope.features.networks import load_network
-from ovascope.features.shortcuts import quick_copy, quick_dtype
 from ovascope.features.weights import Weights
 
 INPUT_PX = 224

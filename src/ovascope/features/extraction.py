@@ -3,8 +3,10 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +15,20 @@ from ovascope.core.cache import mark_used
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import require_writable
 from ovascope.core.folders import cache_folder
-from ovascope.core.progress import Job, Progress
-from ovascope.features.bag import Bag
+from ovascope.core.progress import Job, Progress, relay
+from ovascope.features.bag import Bag, FeatureSpec
 from ovascope.features.cache import Draft, cache_path, cached_bag
 from ovascope.features.extractors import get_extractor
 from ovascope.features.order import Watcher
 from ovascope.features.pipeline import encode_patches
-from ovascope.features.spec import FeatureSpec
 from ovascope.features.weights import find_weights
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import UnreadableTileError
 from ovascope.slides.tiling import TissuePatches, find_patches, read_patch, shortage, touches_missing_tile
 from ovascope.slides.tissue import TissueRule, is_blank
+
+if TYPE_CHECKING:
+    from ovascope.features.encoder import Encoder
 
 _SAVE_EVERY_SECONDS = 15
 
@@ -42,7 +46,7 @@ def extract(
 ) -> Job[list[Bag]]:
     """A bag for each spec, from the cache where it can be. `files` are weights, by extractor.
 
-    With a `watcher`, the drafts come along as `Progress.news`.
+    With a `watcher`, the bags so far come along as `Progress.news`, once every spec has one.
     """
     paths, bags = {}, {}
     for spec in specs:
@@ -52,17 +56,26 @@ def extract(
             mark_used(path)
         elif bag or (path.exists() and not cached_bag(path)):  # another process may just have finished it
             path.unlink(missing_ok=True)
+
+    def with_news(progress: Progress) -> Progress:
+        so_far = bags | {draft.spec: draft.so_far(slide, digest) for draft in drafts}
+        return replace(progress, news=[so_far[spec] for spec in specs]) if len(so_far) == len(paths) else progress
+
     for rule in dict.fromkeys(spec.tissue for spec in specs if spec not in bags):
         assert rule is not None
         require_writable(cache_folder("features"))
+        digest = yield from slide.digest()
         patches = yield from find_patches(slide, rule)
         if reason := shortage(slide, len(patches)):
             raise OvascopeError(reason)
-        drafts = [Draft(paths[s], patches, s) for s in paths if s not in bags and s.tissue == rule]
-        yield from _fill(drafts, slide, patches, files or {}, device, watcher)
+        drafts = [
+            Draft(path, patches, spec) for spec, path in paths.items() if spec not in bags and spec.tissue == rule
+        ]
+        encoders = yield from _load_encoders([draft.spec for draft in drafts], files or {}, device)
+        filling = _fill(drafts, slide, patches, encoders, watcher)
+        yield from relay(filling, with_news) if watcher else filling
         yield Progress("Saving the features")
         slide.require_unchanged()
-        digest = yield from slide.digest()
         if not all(draft.done.any() for draft in drafts):
             raise OvascopeError(f"No patch of {slide.path.name} could be read. Copy or scan it again.")
         bags |= {draft.spec: draft.complete(slide, digest) for draft in drafts}
@@ -79,26 +92,23 @@ def _readable_after_all(slide: Slide, bag: Bag) -> bool:
     return False
 
 
-def _fill(
-    drafts: list[Draft],
-    slide: Slide,
-    patches: TissuePatches,
-    files: Mapping[str, Path],
-    device: str,
-    watcher: Watcher | None,
-) -> Job[None]:
+def _load_encoders(specs: Sequence[FeatureSpec], files: Mapping[str, Path], device: str) -> Job[list["Encoder"]]:
     encoders = []
-    for draft in drafts:
-        name = draft.spec.extractor
-        if (extractor := get_extractor(name)).definition != draft.spec.definition:
-            raise OvascopeError(
-                f"The extractor {name} is not described as it was for this model. Restore its TOML file."
-            )
-        weights = yield from find_weights(extractor, files.get(name), draft.spec.weights_sha256)
+    for spec in specs:
+        name = spec.extractor
+        if (extractor := get_extractor(name)).definition != spec.definition:
+            raise OvascopeError(f"The extractor {name} is not described as for this model. Restore its TOML file.")
+        weights = yield from find_weights(extractor, files.get(name), spec.weights_sha256)
         yield Progress(f"Loading {name}")
         from ovascope.features.encoder import get_encoder  # brings torch, which a cached slide does without
 
         encoders.append(get_encoder(weights, device))
+    return encoders
+
+
+def _fill(
+    drafts: list[Draft], slide: Slide, patches: TissuePatches, encoders: Sequence["Encoder"], watcher: Watcher | None
+) -> Job[None]:
     todo = ~np.logical_and.reduce([draft.done for draft in drafts]) & ~patches.lost
     size = min(encoder.batch_size for encoder in encoders)
     # Row by row, each of the file's tiles is decoded once. A watcher pays a little for an early answer.
@@ -107,15 +117,17 @@ def _fill(
         batches = watcher.batches(patches, todo, size)
     step, saved = partial(Progress, "Extracting features", total=len(patches), main=True), time.monotonic()
     try:
-        yield step(len(patches) - int(todo.sum()))
+        yield step(min(int(draft.done.sum()) for draft in drafts))
         wanted, keep_blank = [~draft.done for draft in drafts], drafts[0].spec.tissue == TissueRule.PAPER
-        with closing(encode_patches(slide, patches, batches, encoders, wanted, keep_blank)) as arriving:
+        with closing(
+            encode_patches(slide, patches, batches, encoders, wanted=wanted, keep_blank=keep_blank)
+        ) as arriving:
             for parts in arriving:
                 for draft, (rows, features) in zip(drafts, parts, strict=True):
                     draft.add(rows, features)
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                     saved = _save(drafts, slide)
-                yield step(min(int(d.done.sum()) for d in drafts), news=drafts if watcher else None)
+                yield step(min(int(draft.done.sum()) for draft in drafts))
     except BaseException:  # Cancel and Ctrl-C too
         with suppress(OvascopeError, OSError):  # the first failure is the one to tell
             _save(drafts, slide)

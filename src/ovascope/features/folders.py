@@ -45,6 +45,13 @@ def feature_files(folder: Path, extractor: str) -> dict[Path, str]:
     raise OvascopeError(f"Neither {folder} nor {folder / extractor} holds feature files (.h5 or .pt).")
 
 
+def find_features(folder: Path, slide_name: str, extractor: str) -> Path:
+    for file, name in feature_files(folder, extractor).items():
+        if name == slide_name:
+            return file
+    raise OvascopeError(f"{folder} has no feature file for {slide_name}.")
+
+
 def _named_after(extractor: str, parents: list[Path]) -> list[Path]:
     bare = re.sub(f"{_HASHES}$", "", extractor)  # a model of STAMP's features has STAMP's name for them
     names = next((group for group in _SYNONYMS if bare in group), (extractor,))

@@ -9,19 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ovascope.core.errors import OvascopeError
-from ovascope.features.bag import Bag
-from ovascope.features.folders import ENDINGS as ENDINGS
-from ovascope.features.folders import feature_files as feature_files
-from ovascope.features.spec import FeatureSpec
+from ovascope.features.bag import Bag, FeatureSpec
 from ovascope.features.store import is_ours, open_h5, read_our_bag
 from ovascope.slides.patches import Patches
 
-
-def find_features(folder: Path, slide_name: str, extractor: str) -> Path:
-    for file, name in feature_files(folder, extractor).items():
-        if name == slide_name:
-            return file
-    raise OvascopeError(f"{folder} has no feature file for {slide_name}.")
+_TOLERANCE = 0.06  # a level within 5% of 20x is read as it is
+_NOMINAL_TOLERANCE = 0.15  # other tools cut at a nominal 20x or 40x, which scanners put at 0.44 to 0.55 µm/px
 
 
 def read_bag(path: Path, mpp: float | None = None, patch_size: int | None = None) -> Bag:
@@ -42,6 +35,18 @@ def read_bag(path: Path, mpp: float | None = None, patch_size: int | None = None
     spec = FeatureSpec(extractor=encoder, width=features.shape[1], tiling=tiling, made_by=tool)
     identity = hashlib.sha256(np.ascontiguousarray(features, np.float32).data).hexdigest()
     return Bag(features, patches, spec, identity, notes=tuple(notes))
+
+
+def check_scale(bag: Bag, path: Path, mpp: float | None, wanted_um: float | None, nominal: bool) -> None:
+    """Refuse patches that cover another width of tissue than `wanted_um`, on a slide of `mpp`."""
+    if not (bag.patches and mpp and wanted_um):
+        return
+    found_um = bag.patches.size * mpp
+    if abs(found_um / wanted_um - 1) > (_NOMINAL_TOLERANCE if nominal else _TOLERANCE):
+        raise OvascopeError(
+            f"The patches of {path.name} are {found_um:.0f} µm across at the slide's {mpp:.4g} µm/px, and "
+            f"{wanted_um:.0f} µm are needed. Check the slide's scale, and extract its features again."
+        )
 
 
 def read_features(path: Path) -> NDArray:

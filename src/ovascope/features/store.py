@@ -11,8 +11,7 @@ from numpy.typing import DTypeLike
 
 from ovascope.core.errors import OvascopeError, refuse_newer
 from ovascope.core.files import atomic
-from ovascope.features.bag import Bag
-from ovascope.features.spec import FeatureSpec
+from ovascope.features.bag import Bag, FeatureSpec
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 from ovascope.slides.tiling import PATCH_PX
@@ -24,16 +23,9 @@ _MARK = "ovascope_format_version"
 def write_bag(path: Path, bag: Bag, slide: Slide, dtype: DTypeLike = np.float16) -> None:
     assert bag.patches is not None
     with atomic(path) as draft, draft.open("w+b") as stream, h5py.File(stream, "w") as file:
-        file.attrs.update(
-            {
-                _MARK: FORMAT_VERSION,
-                "spec": bag.spec.model_dump_json(),
-                "slide_digest": bag.identity,
-                "provenance": bag.provenance,
-                "synthetic": bag.synthetic,
-                "crc32": _checksum(bag),
-            }
-        )
+        file.attrs[_MARK] = FORMAT_VERSION
+        file.attrs.update(spec=bag.spec.model_dump_json(), slide_digest=bag.identity, provenance=bag.provenance)
+        file.attrs.update(synthetic=bag.synthetic, crc32=_checksum(bag))
         file.create_dataset("features", data=bag.features, dtype=dtype).attrs["encoder"] = bag.spec.extractor
         file.create_dataset("unreadable", data=bag.unreadable)
         file.create_dataset("coords", data=bag.patches.corners).attrs.update(
@@ -70,12 +62,12 @@ def read_our_bag(path: Path) -> Bag:
     with open_h5(path) as file:
         refuse_newer(path.name, int(file.attrs[_MARK]), FORMAT_VERSION)
         bag = Bag(
-            file["features"][()].astype(np.float16, copy=False),
-            Patches(file["coords"][()], int(file["coords"].attrs["patch_size_level0"])),
-            FeatureSpec.model_validate_json(file.attrs["spec"]),
-            str(file.attrs["slide_digest"]),
-            file["unreadable"][()],
-            bool(file.attrs["synthetic"]),
+            features=file["features"][()].astype(np.float16, copy=False),
+            patches=Patches(file["coords"][()], int(file["coords"].attrs["patch_size_level0"])),
+            spec=FeatureSpec.model_validate_json(file.attrs["spec"]),
+            identity=str(file.attrs["slide_digest"]),
+            unreadable=file["unreadable"][()],
+            synthetic=bool(file.attrs["synthetic"]),
             provenance=str(file.attrs.get("provenance", "")),  # version 1 has none
         )
         if _checksum(bag) != file.attrs["crc32"]:

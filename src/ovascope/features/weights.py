@@ -9,8 +9,8 @@ from ovascope.core.errors import WeightsError
 from ovascope.core.files import write_bytes
 from ovascope.core.folders import data_folder
 from ovascope.core.progress import Job, Progress, finish
+from ovascope.features.bag import FeatureSpec
 from ovascope.features.extractors import Extractor
-from ovascope.features.spec import FeatureSpec
 from ovascope.slides.tissue import TissueRule
 
 

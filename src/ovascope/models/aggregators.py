@@ -2,12 +2,50 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ovascope.models.layers import HIDDEN, Gate, PatchLinear, in_parts, product
+from ovascope.features.devices import has_onednn
+
+HIDDEN = 512
+_PATCHES_AT_ONCE = 4096
+_WORTH_CONVERTING = 1 << 18  # rows times outputs
+
+
+def product(rows: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear`. Torch's usual library for it, MKL, runs at half of oneDNN's speed on AMD's cores."""
+    if rows.is_cpu and rows.ndim == 2 and len(rows) * len(matrix) >= _WORTH_CONVERTING and has_onednn():
+        return functional.linear(rows.to_mkldnn(), matrix, bias).to_dense()
+    return functional.linear(rows, matrix, bias)
+
+
+class PatchLinear(nn.Linear):
+    def forward(self, rows: Tensor) -> Tensor:
+        return product(rows, self.weight, self.bias)
+
+
+def in_parts(layer: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """Without gradients, so that a large slide needs room for little more than the result."""
+    result = rows.new_empty((len(rows), layer(rows[:1].float()).shape[1]), dtype=torch.float32)
+    for part, room in zip(rows.split(_PATCHES_AT_ONCE), result.split(_PATCHES_AT_ONCE), strict=True):
+        room.copy_(layer(part.float()))
+    return result
+
+
+class GatedAttention(nn.Module):
+    def __init__(self, outputs: int = 1) -> None:
+        super().__init__()
+        self.v, self.u = PatchLinear(HIDDEN, 256), PatchLinear(HIDDEN, 256)
+        self.w = nn.Linear(256, outputs)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return in_parts(self._scores, hidden) if torch.is_inference_mode_enabled() else self._scores(hidden)
+
+    def _scores(self, hidden: Tensor) -> Tensor:
+        return self.w(self.v(hidden).tanh() * self.u(hidden).sigmoid())
 
 
 class Aggregator(nn.Module, ABC):
@@ -43,11 +81,9 @@ class Aggregator(nn.Module, ABC):
 
 class Mean(Aggregator):
     def build(self, classes: int, dropout: float) -> None:
-        self.first, self.drop, self.last = (
-            nn.Linear(HIDDEN, 256),
-            nn.Dropout(dropout),
-            nn.Linear(256, classes),
-        )
+        self.first = nn.Linear(HIDDEN, 256)
+        self.drop = nn.Dropout(dropout)
+        self.last = nn.Linear(256, classes)
 
     def reduce(self, hidden: Tensor) -> Tensor:
         return hidden.mean(0)
@@ -90,7 +126,7 @@ class Max(Mean):
 
 class Abmil(Aggregator):
     def build(self, classes: int, dropout: float) -> None:
-        self.gate, self.classify = Gate(), nn.Linear(HIDDEN, classes)
+        self.gate, self.classify = GatedAttention(), nn.Linear(HIDDEN, classes)
 
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         attention = self.gate(hidden).softmax(0)
@@ -123,11 +159,9 @@ class Dsmil(Aggregator):
     """The paper's gated variant, which has no critical instance."""
 
     def build(self, classes: int, dropout: float) -> None:
-        self.instance, self.gate, self.classify = (
-            nn.Linear(HIDDEN, classes),
-            Gate(classes),
-            nn.Linear(HIDDEN, classes),
-        )
+        self.instance = nn.Linear(HIDDEN, classes)
+        self.gate = GatedAttention(classes)
+        self.classify = nn.Linear(HIDDEN, classes)
 
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         attention = self.gate(hidden).softmax(0)
@@ -137,7 +171,7 @@ class Dsmil(Aggregator):
 
 class DtpTransmil(Aggregator):
     def build(self, classes: int, dropout: float) -> None:
-        self.gate = Gate()
+        self.gate = GatedAttention()
         self.token = nn.Parameter(0.02 * torch.randn(1, HIDDEN))
         self.first, self.second = (nn.TransformerEncoderLayer(HIDDEN, 8, 1024, batch_first=True) for _ in range(2))
         self.norm, self.classify = nn.LayerNorm(HIDDEN), nn.Linear(HIDDEN, classes)

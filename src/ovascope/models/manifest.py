@@ -6,8 +6,8 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from ovascope.core.digests import digest_of
 from ovascope.core.records import Record
-from ovascope.features.spec import FeatureSpec
-from ovascope.models.decision import NO_CARCINOMA
+from ovascope.features.bag import FeatureSpec
+from ovascope.models.prediction import NO_CARCINOMA, OutOfDistribution
 from ovascope.models.scheme import Calibration, Scheme
 
 FORMAT_VERSION = 2
@@ -58,7 +58,7 @@ class Performance(Record):
         return sum(recalls) / len(recalls)
 
 
-class Gate(Record):
+class CarcinomaGate(Record):
     """Asks whether there is carcinoma at all, before Stage 1."""
 
     thresholds: list[float]
@@ -80,15 +80,6 @@ class Gate(Record):
         )
 
 
-class Familiarity(Record):
-    """Limits on a slide's median cosine distance to the centroids of the training features."""
-
-    usual: float = Field(gt=0)  # for held-out training slides
-    flagged_from: float = Field(gt=0)
-    refused_from: float = Field(gt=0)
-    patches: tuple[int, int]  # the fewest and the most in a training slide
-
-
 class Manifest(Record):
     format: Literal["ovascope-model"] = "ovascope-model"
     format_version: int = FORMAT_VERSION
@@ -97,11 +88,12 @@ class Manifest(Record):
     aggregator: AggregatorName
     features: FeatureSpec
     imported_features: FeatureSpec | None = None  # what it was trained on, if `features` only reproduces that
+    patch_um: float | None = Field(default=None, gt=0)  # as measured in training, if `features` does not state it
     thresholds: list[float] = Field(min_length=1, max_length=100)  # a Stage 1 logit for each fold
     calibrations: list[Calibration]  # for each stage
-    gate: Gate | None = None
+    gate: CarcinomaGate | None = None
     why_no_gate: str | None = None
-    familiarity: Familiarity
+    familiarity: OutOfDistribution
     networks_sha256: str
     performance: Performance
     training: dict[str, Any]  # the settings, for the record

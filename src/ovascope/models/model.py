@@ -1,35 +1,15 @@
 """What every kind of model offers: cascade, flat and zero-shot."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job
-from ovascope.features.bag import Bag
+from ovascope.features.bag import Bag, FeatureSpec
 from ovascope.features.extractors import find_extractor
-from ovascope.features.spec import FeatureSpec
 from ovascope.features.weights import download_notice
-from ovascope.models.decision import Decision
-
-
-@dataclass(frozen=True, eq=False)
-class Map:
-    stage: int
-    name: str  # such as "Stage 1 attention"
-    target: str | None  # the class that it is drawn for, if that depends on the call
-    scores: NDArray[np.float32]
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    decision: Decision
-    maps: list[Map]
-    notes: list[str] = field(default_factory=list)
+from ovascope.models.prediction import Prediction
 
 
 class Model(ABC):
@@ -37,6 +17,7 @@ class Model(ABC):
     location: str  # what `load_model` takes to load it again
     digest: str  # changes whenever its calls could
     features: FeatureSpec
+    patch_um: float | None  # the width of tissue in the patches that it knows
     also_takes: FeatureSpec | None = None
     synthetic = False
     preface: str  # what goes before a call, such as "If this is carcinoma"
@@ -57,6 +38,9 @@ class Model(ABC):
     @abstractmethod
     def card(self) -> dict[str, str]:
         """What a user should know of the model before trusting it."""
+
+    def card_text(self) -> str:
+        return "\n".join(f"{key}: {value}" for key, value in self.card().items())
 
     @abstractmethod
     def to_json(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ovascope.core.errors import OvascopeError, WeightsError
 from ovascope.core.files import write_bytes
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job, Progress
-from ovascope.core.triton import isolate_triton
+from ovascope.core.runtime import isolate_triton
 from ovascope.features.extractors import EXTRACTORS
 from ovascope.features.weights import find_weights
 

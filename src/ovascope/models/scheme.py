@@ -9,9 +9,8 @@ from pydantic import Field, model_validator
 from scipy.special import expit, softmax
 
 from ovascope.core.records import Record
-from ovascope.models.decision import Decision, Stage
+from ovascope.models.prediction import Prediction, Stage
 
-_LEAST_AGREEMENT = 0.75  # of the folds
 Strategy: TypeAlias = Literal["cascade", "flat"]
 
 
@@ -47,49 +46,49 @@ class Scheme(Record):
     def target(self, label: str, stage: int) -> int | None:
         """The output that a slide of `label` should win, or None if the stage does not train on it."""
         outputs = self.outputs[stage - 1]
-        return outputs.index(label) if label in outputs else 1 if stage == 1 else None
+        if label in outputs:
+            return outputs.index(label)
+        return 1 if stage == 1 else None
 
     def stage(self, number: int, logits: NDArray, thresholds: Sequence[float], calibration: Calibration) -> Stage:
         """`logits` has a row for each fold, and `thresholds` are those folds' cuts."""
-        names, title = self.outputs[number - 1], "All classes" if self.strategy == "flat" else f"Stage {number}"
+        names = self.outputs[number - 1]
         if self.has_threshold(number):
             margins = logits[:, 0] - logits[:, 1] - thresholds
             lead = calibration.slope * float(margins.mean())
-            p, best, votes = float(expit(lead + calibration.offset)), int(lead < 0), margins < 0
-            shares, target, threshold = [p, 1 - p], 0, float(expit(calibration.offset))
+            first = float(expit(lead + calibration.offset))
+            probabilities, votes, best = [first, 1 - first], margins < 0, int(lead < 0)
         else:
             odds = calibration.slope * np.log(softmax(logits, axis=1).mean(axis=0).clip(1e-300))
-            best, votes, lead = int(odds.argmax()), logits.argmax(axis=1), float(np.diff(np.sort(odds))[-1])
-            shares, target, threshold = softmax(odds).tolist(), best, None
-        probabilities, agreeing = dict(zip(names, shares, strict=True)), int((votes == best).sum())
+            lead = float(np.diff(np.sort(odds))[-1])
+            probabilities, votes, best = softmax(odds).tolist(), logits.argmax(axis=1), int(odds.argmax())
         return Stage(
-            title, number, probabilities, names[best], names[target], threshold, agreeing, len(logits), abs(lead)
+            title="All classes" if self.strategy == "flat" else f"Stage {number}",
+            number=number,
+            probabilities=dict(zip(names, probabilities, strict=True)),
+            outcome=names[best],
+            target=names[0 if self.has_threshold(number) else best],
+            threshold=float(expit(calibration.offset)) if self.has_threshold(number) else None,
+            agreeing=int((votes == best).sum()),
+            folds=len(logits),
+            lead=abs(lead),
+            least_lead=calibration.close,
         )
 
-    def decide(
+    def predict(
         self, logits: Sequence[NDArray], thresholds: Sequence[float], calibrations: Sequence[Calibration]
-    ) -> Decision:
+    ) -> Prediction:
         """`logits` and `calibrations` have an entry for each stage."""
-        stages = [
-            self.stage(n, rows, thresholds, c) for n, (rows, c) in enumerate(zip(logits, calibrations, strict=True), 1)
-        ]
-        one, first = stages[0], self.classes[0]
-        call, probabilities, rivals = one.outcome, one.probabilities, [_runner_up(one)]
-        if len(stages) == 2:
-            two, p = stages[1], one.probabilities[first]
-            probabilities = {first: p} | {name: (1 - p) * share for name, share in two.probabilities.items()}
-            call, rivals = (first, [two.outcome]) if call == first else (two.outcome, [first, _runner_up(two)])
-        near = [
-            rival
-            for stage, calibration, rival in zip(stages, calibrations, rivals, strict=False)
-            if stage.lead < calibration.close or stage.agreeing < _LEAST_AGREEMENT * stage.folds
-        ]
-        doubts = [f"Uncertain between {', '.join([call, *near[:-1]])} and {near[-1]}."] if near else []
-        return Decision(call, probabilities, stages, doubts=doubts)
+        one = self.stage(1, logits[0], thresholds, calibrations[0])
+        if len(self.outputs) == 1:
+            return Prediction(one.outcome, [one], [one.runner_up], one.probabilities)
+        two = self.stage(2, logits[1], thresholds, calibrations[1])
+        first = self.classes[0]
+        probabilities = {first: one.probabilities[first]}
+        probabilities |= {name: (1 - probabilities[first]) * share for name, share in two.probabilities.items()}
+        if one.outcome == first:
+            return Prediction(first, [one, two], [two.outcome], probabilities)
+        return Prediction(two.outcome, [one, two], [first, two.runner_up], probabilities)
 
 
 GATE = Scheme(classes=("carcinoma", "no carcinoma"))
-
-
-def _runner_up(stage: Stage) -> str:
-    return max((name for name in stage.probabilities if name != stage.outcome), key=stage.probabilities.__getitem__)

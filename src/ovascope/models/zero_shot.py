@@ -14,8 +14,8 @@ from ovascope.features.bag import Bag
 from ovascope.features.extractors import EXTRACTORS
 from ovascope.features.similarity import unit
 from ovascope.features.weights import Weights
-from ovascope.models.decision import NO_TUMOUR, Decision, Stage
-from ovascope.models.model import Map, Model, Prediction
+from ovascope.models.model import Model
+from ovascope.models.prediction import PatchScores, Prediction, Stage
 from ovascope.models.prompts import NAMES, sentence_vectors
 from ovascope.slides.patches import Patches
 from ovascope.slides.tissue import TissueRule
@@ -26,8 +26,7 @@ _CHOICES = np.array(
     list(product(*(range(*ends) for ends in pairwise(accumulate(map(len, NAMES.values()), initial=0)))))
 )
 _BEST_CANDIDATES = 50
-_LEAST_TUMOUR = 0.01  # of the tissue: a few stray votes are no tumour
-_CLOSE = 1.5
+_LEAST_LEAD = np.log(1.5)
 _MEASURED = (
     "Its authors report a balanced accuracy of 0.66 on UBC-OCEAN (chance is 0.20); Ovascope has not measured it."
 )
@@ -40,6 +39,7 @@ class ZeroShot(Model):
     def __init__(self) -> None:
         row = EXTRACTORS["keep"]
         self.features = Weights(row, Path(), str(row.sha256)).spec(TissueRule.DEFAULT)
+        self.patch_um = self.features.patch_um
         self.digest = digest_of(self.name, row.sha256)
         self._vectors: NDArray | None = None
 
@@ -72,13 +72,15 @@ def vote(features: NDArray, patches: Patches, vectors: NDArray) -> Prediction:
     shares = dict(zip(_CLASSES, (counts / counts.sum()).tolist(), strict=True))
     order = np.argsort(-counts[:-1], kind="stable")
     best, second = (_CLASSES[number] for number in order[:2])
-    maps = [Map(1, f"{_CLASSES[n]} likeness", None, likeness[:, n].astype(np.float32)) for n in order]
-    stage = Stage("Shares of tissue", 1, shares, best, best, shares=True)
-    doubts = [f"Uncertain between {best} and {second}."] * (shares[best] < _CLOSE * shares[second])
-    decision = Decision(best, stages=[stage], doubts=doubts)
-    if 1 - shares["Normal"] < _LEAST_TUMOUR:
-        decision = Decision(None, reason=NO_TUMOUR)
-    return Prediction(decision, maps, [f"This model had no training. {_MEASURED}"])
+    lead = np.log(shares[best] / shares[second]) if shares[second] else np.inf
+    return Prediction(
+        call=best,
+        stages=[Stage("Shares of tissue", 1, shares, best, best, lead=lead, least_lead=_LEAST_LEAD, shares=True)],
+        rivals=[second],
+        tumour_share=1 - shares["Normal"],
+        maps=[PatchScores(1, f"{_CLASSES[n]} likeness", None, likeness[:, n].astype(np.float32)) for n in order],
+        notes=[f"This model had no training. {_MEASURED}"],
+    )
 
 
 def _best_classifier(features: NDArray, vectors: NDArray) -> NDArray:

@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import Any
 
-from ovascope.analysis import Result
-from ovascope.comparison import Comparison
+from ovascope.analysis.comparison import Comparison
+from ovascope.analysis.result import Result
 from ovascope.core.files import printable
 from ovascope.core.version import __version__
 from ovascope.report import wording
 from ovascope.report.blocks import Bars, Block, PageBreak, Picture, Pictures, Table, Text
 from ovascope.report.figures import Canvas, hottest, jpeg, patch_pictures
-from ovascope.workspace.recall import Remarks
+from ovascope.workspace.saved_work import Remarks
 
 FORMAT_VERSION = 2
 TOP_PATCHES = 6
@@ -26,7 +26,7 @@ _METRICS = (
 
 
 def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> dict[str, Any]:
-    slide, reading, gate = result.slide, result.reading, result.reading.decision.gate
+    slide, prediction, gate = result.slide, result.prediction, result.prediction.decision.gate
     return {
         "format": "ovascope-result",
         "format_version": FORMAT_VERSION,
@@ -46,38 +46,25 @@ def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> 
         "provisional": result.provisional,
         "headline": wording.headline(result),
         "probabilities": result.probabilities,
-        "stages": [stage.to_json() for stage in reading.decision.stages],
+        "stages": [stage.to_json() for stage in prediction.decision.stages],
         "gate": gate and gate.to_json(),
-        "distance_from_training": reading.decision.distance,
+        "distance_from_training": prediction.decision.distance,
         "alignment": [row.to_json() for row in result.alignment],
         "notes": result.notes,
         "diagnosis": remarks.diagnosis,
         "comment": remarks.comment,
-        "comparison": [
-            {
-                "model": other.model.title,
-                "call": other.call,
-                "reason": other.reason,
-                "doubts": list(other.doubts),
-                "headline": wording.headline(other),
-                "alignment": [row.to_json() for row in other.alignment],
-                "map_agreement": comparison.agreement[number],
-            }
-            for number, other in enumerate(comparison.results)
-        ]
-        if comparison
-        else [],
+        "comparison": _comparison_json(comparison) if comparison else [],
         "patches": {
-            "analysed": len(reading.patches),
+            "analysed": len(prediction.patches),
             "tissue": len(result.bag),
             "unreadable": len(result.bag.unreadable),
-            "size_level0": reading.patches.size,
+            "size_level0": prediction.patches.size,
         },
         "top_patches": [
             {"stage": heat.stage, "map": heat.title, "x": x, "y": y, "score": float(heat.values[row])}
-            for heat in reading.heats
+            for heat in prediction.heatmaps
             for row in hottest(result.own_scores(heat), TOP_PATCHES)
-            for x, y in [reading.patches.corners[row].tolist()]
+            for x, y in [prediction.patches.corners[row].tolist()]
         ],
         "model": result.model.to_json(),
         "ovascope_version": __version__,
@@ -85,13 +72,28 @@ def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> 
     }
 
 
+def _comparison_json(comparison: Comparison) -> list[dict[str, Any]]:
+    return [
+        {
+            "model": result.model.title,
+            "call": result.call,
+            "reason": result.reason,
+            "doubts": list(result.doubts),
+            "headline": wording.headline(result),
+            "alignment": [row.to_json() for row in result.alignment],
+            "map_agreement": agreement,
+        }
+        for result, agreement in zip(comparison.results, comparison.agreement, strict=True)
+    ]
+
+
 def as_blocks(result: Result, remarks: Remarks, comparison: Comparison | None) -> list[Block]:
     """The first page stands alone; the second holds the evidence and the provenance."""
-    reading, regions = result.reading, result.annotations.regions
+    prediction, regions = result.prediction, result.annotations.regions
     canvas = Canvas.of(result.slide)
     classes = ", ".join(sorted({region.label for region in regions}))
     overview = Picture(canvas.draw(regions), f"Overview. Outlines: {classes}" if regions else "Overview")
-    maps = [Picture(canvas.draw(regions, reading.patches, heat.values), heat.title) for heat in reading.heats]
+    maps = [Picture(canvas.draw(regions, heat), heat.title) for heat in prediction.heatmaps]
     return [
         *_summary(result),
         *_remarks(remarks),
@@ -112,7 +114,7 @@ def _summary(result: Result) -> list[Block]:
     made = f"{datetime.now().astimezone():%Y-%m-%d %H:%M}"
     return [
         Text(result.slide.name, "title"),
-        Text(f"Model {result.model.title}, {len(result.reading.patches):,} patches, {made}", "small"),
+        Text(f"Model {result.model.title}, {len(result.prediction.patches):,} patches, {made}", "small"),
         Text(wording.headline(result), "headline"),
         *(Text(note, "note") for note in wording.warnings(result)),
     ]
@@ -120,7 +122,7 @@ def _summary(result: Result) -> list[Block]:
 
 def _stages(result: Result) -> list[Block]:
     blocks: list[Block] = []
-    for stage in result.reading.decision.shown_stages:
+    for stage in result.prediction.decision.shown_stages:
         shares = [(name, share, wording.percent(share)) for name, share in stage.probabilities.items()]
         blocks += [
             Text(wording.stage_title(result, stage), "heading"),
@@ -139,19 +141,16 @@ def _agreement(result: Result) -> list[Block]:
     heading = Text("Agreement of the maps with the annotations", "heading")
     if not result.alignment:
         return [heading, Text("Undefined: there is no annotation of a finding, or no map.")]
-    first = wording.map_rows(result.alignment, result.reading.heats[0])
-    sentence = wording.alignment_sentence(wording.leading(first))
+    first = wording.map_rows(result.alignment, result.prediction.heatmaps[0])
+    sentence = wording.alignment_sentence(first[0])
     return [heading, Text(sentence), Table(wording.alignment_table(result.alignment)), Text(_METRICS, "small")]
 
 
 def _compared(comparison: Comparison, canvas: Canvas) -> list[Block]:
     maps = [
-        Picture(
-            canvas.draw(other.annotations.regions, other.reading.patches, other.reading.heats[0].values),
-            f"{other.model.title}: {other.reading.heats[0].title}",
-        )
+        Picture(canvas.draw(other.annotations.regions, heat), f"{other.model.title}: {heat.title}")
         for other in comparison.results
-        if other.reading.heats
+        for heat in other.prediction.heatmaps[:1]
     ]
     table = Table(wording.comparison_table(comparison))
     return [
@@ -164,21 +163,18 @@ def _compared(comparison: Comparison, canvas: Canvas) -> list[Block]:
 
 
 def _top_patches(result: Result) -> list[Block]:
-    patches, heats = result.reading.patches, result.reading.heats
-    tops = [hottest(result.own_scores(heat), TOP_PATCHES) for heat in heats]
+    patches, heatmaps = result.prediction.patches, result.prediction.heatmaps
+    tops = [hottest(result.own_scores(heat), TOP_PATCHES) for heat in heatmaps]
     pixels = patch_pictures(result.slide, patches, [row for rows in tops for row in rows])
     blocks: list[Block] = []
-    for heat, rows in zip(heats, tops, strict=True):
+    for heat, rows in zip(heatmaps, tops, strict=True):
         pictures = [
             Picture(jpeg(pixels[row]), "{:.2f} at {}, {}".format(heat.values[row], *patches.corners[row]))
             for row in rows
             if row in pixels
         ]
         if pictures:
-            blocks += [
-                Text(f"Top patches: {heat.title}", "heading"),
-                Pictures(pictures, 6),
-            ]
+            blocks += [Text(f"Top patches: {heat.title}", "heading"), Pictures(pictures, 6)]
     return blocks
 
 

@@ -4,19 +4,19 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from ovascope.analysis import Result
+from ovascope.analysis.comparison import Comparison
+from ovascope.analysis.result import Result
 from ovascope.annotations.files import write_features
 from ovascope.annotations.geojson import tile_feature
-from ovascope.comparison import Comparison
 from ovascope.core.errors import OvascopeError, refuse_newer
 from ovascope.core.files import head, protect, write_bytes, write_json
+from ovascope.report.blocks import to_html
 from ovascope.report.content import FORMAT_VERSION, as_blocks, as_json
 from ovascope.report.figures import heat_colours
-from ovascope.report.html import to_html
 from ovascope.report.pdf import to_pdf
 from ovascope.report.wording import RESEARCH_ONLY
 from ovascope.slides.slide import Slide
-from ovascope.workspace.recall import Remarks
+from ovascope.workspace.saved_work import Remarks
 
 ENDINGS = (".json", ".pdf", ".html")
 
@@ -64,13 +64,13 @@ def _is_report(path: Path) -> bool:
 
 def write_heatmap(result: Result, path: Path) -> None:
     """The maps as GeoJSON tiles, for QuPath."""
-    patches, heats = result.reading.patches, result.reading.heats
-    if not heats:
+    patches, heatmaps = result.prediction.patches, result.prediction.heatmaps
+    if not heatmaps:
         raise OvascopeError(f"{result.slide.name} has no heatmap to export. {result.reason}")
-    names = [f"Ovascope {heat.title}" for heat in heats]
+    names = [f"Ovascope {heat.title}" for heat in heatmaps]
     corners = (patches.corners - result.slide.source.origin).tolist()
-    scores = zip(*(heat.values.round(4).tolist() for heat in heats), strict=True)
-    tiles = zip(corners, scores, heat_colours(heats[0].values).tolist(), strict=True)
+    scores = zip(*(heat.values.round(4).tolist() for heat in heatmaps), strict=True)
+    tiles = zip(corners, scores, heat_colours(heatmaps[0].values).tolist(), strict=True)
     write_features(
         (tile_feature(x, y, patches.size, dict(zip(names, s, strict=True)), c) for (x, y), s, c in tiles), path
     )

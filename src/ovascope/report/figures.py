@@ -11,6 +11,7 @@ import shapely
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from ovascope.analysis.alignment import Heatmap
 from ovascope.annotations.regions import Region
 from ovascope.core.progress import finish
 from ovascope.slides.overview import thumbnail
@@ -46,10 +47,10 @@ class Canvas:
         canvas._pixels[~np.isnan(canvas._spread(patches, np.ones(len(patches))))] = 215
         return canvas
 
-    def draw(self, regions: Sequence[Region], patches: Patches | None = None, heat: NDArray | None = None) -> bytes:
+    def draw(self, regions: Sequence[Region], heat: Heatmap | None = None) -> bytes:
         image = self._pixels.copy()
-        if patches is not None and heat is not None:
-            values = self._spread(patches, heat)
+        if heat is not None:
+            values = self._spread(heat.patches, heat.values)
             known = ~np.isnan(values)
             image[known] = 0.3 * image[known] + 0.7 * heat_colours(values[known])
         for region in regions:

@@ -89,7 +89,8 @@ def _table(block: Table) -> platypus.Table:
         cells.append([_paragraph(cell, kind) for cell in row] + [""] * (columns - len(row)))
         if len(row) < columns:
             style.append(("SPAN", (len(row) - 1, number), (-1, number)))
-    style += [("BACKGROUND", (0, 0), (-1, 0), "#eef1f6")] * block.header
+    if block.header:
+        style.append(("BACKGROUND", (0, 0), (-1, 0), "#eef1f6"))
     widths = [_WIDTH * length / sum(lengths) for length in lengths]
     return platypus.Table(cells, widths, style=style, repeatRows=int(block.header), splitInRow=1)
 

@@ -1,15 +1,18 @@
-"""`predictions.csv`: a row for each slide that has been reported into a folder."""
+"""Results in brief: the rows of `predictions.csv`, and the last calls that the worklist shows."""
 
 import csv
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ovascope.alignment.metrics import ALL
-from ovascope.analysis import Result
+from ovascope.analysis.alignment import by_class
+from ovascope.analysis.result import Result
 from ovascope.core.files import decode, head, protect, write_csv
-from ovascope.report.wording import RESEARCH_ONLY, headline
+from ovascope.models.model import Model
+from ovascope.report.wording import RESEARCH_ONLY, headline, is_doubtful, short_headline, warnings
+from ovascope.slides.tissue import TISSUE_REVISION
+from ovascope.workspace.store import Workspace
 
 _COLUMNS = ("slide", "call", "reason", "headline", "model", "notes", "notice")
 
@@ -19,9 +22,10 @@ def summary_row(result: Result) -> dict[str, Any]:
     row: dict[str, Any] = dict(zip(_COLUMNS, (result.slide.name, result.call, result.reason, *words), strict=True))
     row["doubts"] = " ".join(result.doubts)
     row |= {f"p_{name}": share for name, share in result.probabilities.items() if result.call}
-    for entry in result.quick_alignment:
-        if entry.annotation == ALL:
+    for entry in by_class(result.quick_alignment):
+        if row.setdefault("naar_class", entry.annotation) == entry.annotation:
             row.setdefault(f"naar_stage{entry.stage}", entry.naar)
+        row.setdefault(f"naar_stage{entry.stage}_{entry.annotation}", entry.naar)
     return row
 
 
@@ -51,3 +55,30 @@ def write_summary(folder: Path, rows: Sequence[dict[str, Any]]) -> None:
         theirs = {k: v for k, v in old.items() if k and not _is_ours(k)}
         merged[row["slide"].removeprefix("'")] = row | theirs
     write_csv(path, list(merged.values()))
+
+
+class StoredCall(NamedTuple):
+    short: str
+    full: str
+    doubtful: bool
+
+
+def _key(model: Model, facts: dict[str, Any]) -> str:
+    """A call holds only for the tissue rule and the scale that it was made with."""
+    return f"call by {model.digest}, tissue rule {TISSUE_REVISION}, scale {facts.get('mpp')}"
+
+
+def stored_call(facts: dict[str, Any], model: Model) -> StoredCall | None:
+    """`facts` are the slide's, from the workspace."""
+    found = facts.get(_key(model, facts))
+    return StoredCall(*found) if found else None
+
+
+def record_call(workspace: Workspace, result: Result) -> None:
+    short = short_headline(result)
+    if result.call and result.model.synthetic:
+        short += " (synthetic)"
+    call = StoredCall(short, "\n".join([headline(result), *warnings(result)]), is_doubtful(result))
+    facts = workspace.facts(result.slide.fingerprint)
+    if stored_call(facts, result.model) != call:
+        workspace.note(result.slide.fingerprint, **{_key(result.model, facts): call})

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from ovascope.alignment.metrics import ALL, TOP_SHARES, Alignment, Heat
-from ovascope.analysis import Result
-from ovascope.comparison import Comparison
-from ovascope.models.decision import Stage
+from ovascope.analysis.alignment import ALL, TOP_SHARES, Alignment, Heatmap, by_class
+from ovascope.analysis.comparison import Comparison
+from ovascope.analysis.result import Result
+from ovascope.models.prediction import Stage
 
 AGREEMENT = "Like A is the rank correlation of a Stage 1 map with A's: 1 is the same order, 0 is unrelated."
+LETTERS = "ABCD"  # of the models in a comparison
 RESEARCH_ONLY = "For research use only. Not for diagnosis."
 FULL_NAMES = {
     "HGSC": "high-grade serous carcinoma",
@@ -35,11 +36,11 @@ def short_headline(result: Result) -> str:
 
 def is_doubtful(result: Result) -> bool:
     """That there is no carcinoma is a finding, and can be doubted like a subtype."""
-    return bool(result.doubts) and (result.call is not None or result.reading.decision.tumour_free)
+    return bool(result.doubts) and (result.call is not None or result.prediction.decision.tumour_free)
 
 
 def _without_call(result: Result) -> str:
-    return str(result.reason).capitalize() if result.reading.decision.tumour_free else "No call"
+    return str(result.reason).capitalize() if result.prediction.decision.tumour_free else "No call"
 
 
 def warnings(result: Result) -> list[str]:
@@ -48,14 +49,14 @@ def warnings(result: Result) -> list[str]:
 
 
 def _reservations(result: Result) -> list[str]:
-    withheld = result.reason and not result.reading.decision.tumour_free
+    withheld = result.reason and not result.prediction.decision.tumour_free
     return [str(result.reason), *result.doubts] if withheld else list(result.doubts)
 
 
 def comparison_warnings(comparison: Comparison) -> list[str]:
     """Why each model's call is doubted or withheld."""
     lines = []
-    for letter, result in zip("ABCD", comparison.results, strict=False):
+    for letter, result in zip(LETTERS, comparison.results, strict=False):
         if reasons := _reservations(result):
             lines.append(f"{letter}: {' '.join(reasons)}")
     return lines
@@ -63,7 +64,9 @@ def comparison_warnings(comparison: Comparison) -> list[str]:
 
 def percent(share: float) -> str:
     """Never a flat 0% or 100%, which no model can know."""
-    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+    if share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if share > 0.999 else f"{share:.1%}"
 
 
 def stage_sentence(stage: Stage) -> str:
@@ -80,17 +83,16 @@ def stage_title(result: Result, stage: Stage) -> str:
     return f"{stage.title} (not used for this call)" if unused else stage.title
 
 
-def map_rows(rows: Sequence[Alignment], heat: Heat | None) -> list[Alignment]:
+def map_rows(rows: Sequence[Alignment], heat: Heatmap | None) -> list[Alignment]:
     return [row for row in rows if heat and row.map == heat.title]
+
+
+def first_map_rows(result: Result) -> list[Alignment]:
+    return map_rows(result.quick_alignment, next(iter(result.prediction.heatmaps), None))
 
 
 def number(value: float | None, digits: int = 2) -> str:
     return "–" if value is None else f"{value:.{digits}f}"
-
-
-def leading(rows: Sequence[Alignment]) -> Alignment:
-    """Of one stage's rows, the one for the plain sentence: Tumor, or the only class, or all together."""
-    return next((row for row in rows if row.annotation == "Tumor"), rows[0] if len(rows) == 2 else rows[-1])
 
 
 def alignment_sentence(row: Alignment) -> str:
@@ -115,16 +117,19 @@ def alignment_table(rows: Sequence[Alignment]) -> list[list[str]]:
 
 
 def comparison_table(comparison: Comparison) -> list[list[str]]:
-    """A column for each model. The numbers are those of the Stage 1 map against all the annotations."""
-
-    results, letters = comparison.results, "ABCD"[: len(comparison.results)]
-    totals = [next((a for a in r.quick_alignment if a.annotation == ALL), Alignment(ALL)) for r in results]
-    return [
-        ["", *(f"{letter}: {r.model.title}" for letter, r in zip(letters, results, strict=True))],
+    """A column for each model. The numbers are those of its Stage 1 map, against the class that each row names."""
+    results, letters = comparison.results, LETTERS[: len(comparison.results)]
+    columns = [{row.annotation: row for row in by_class(first_map_rows(result))} for result in results]
+    table = [
+        ["", *(f"{letter}: {result.model.title}" for letter, result in zip(letters, results, strict=True))],
         ["Extractor", *(result.bag.spec.extractor for result in results)],
         ["Call", *map(headline, results)],
-        ["NAAR", *(number(total.naar) for total in totals)],
-        *([f"AMR {q}%", *(number((total.amr or {}).get(q)) for total in totals)] for q in TOP_SHARES),
-        ["Baseline", *(number(total.baseline) for total in totals)],
-        *([f"Like {letter}", *map(number, row)] for letter, row in zip(letters, comparison.agreement, strict=True)),
     ]
+    for place, name in enumerate(dict.fromkeys(name for column in columns for name in column)):
+        rows = [column.get(name, Alignment(name)) for column in columns]
+        table.append([f"NAAR, {name}", *(number(row.naar) for row in rows)])
+        if place == 0:
+            table += [[f"AMR {q}%, {name}", *(number((row.amr or {}).get(q)) for row in rows)] for q in TOP_SHARES]
+            table.append([f"Baseline, {name}", *(number(row.baseline) for row in rows)])
+    table += [[f"Like {letter}", *map(number, row)] for letter, row in zip(letters, comparison.agreement, strict=True)]
+    return table

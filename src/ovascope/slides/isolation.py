@@ -84,7 +84,10 @@ class _Reader:
             while True:
                 number, value, error = pickle.load(self._process.stdout)
                 answer = self._waiting.pop(number)
-                answer.set_exception(error) if error else answer.set_result(value)
+                if error:
+                    answer.set_exception(error)
+                else:
+                    answer.set_result(value)
                 del value, error, answer  # or they would live until the next one
         self.end("crashed its reader")
 

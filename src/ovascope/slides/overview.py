@@ -31,32 +31,24 @@ def read_overview(slide: Slide, downsample: float, for_display: bool = False) ->
     corners = list(product(range(0, height, down), range(0, width, across)))
     for done, (top, left) in enumerate(corners):
         yield Progress("Reading the overview", done, len(corners))
-        _fill(overview, slide, level, left, top, min(across, width - left), min(down, height - top))
+        _fill(overview, slide, level, range(top, min(top + down, height)), range(left, min(left + across, width)))
     return overview
 
 
-def _fill(overview: Overview, slide: Slide, level: int, x: int, y: int, width: int, height: int) -> None:
+def _fill(overview: Overview, slide: Slide, level: int, rows: range, columns: range) -> None:
     """Read a block; around a damaged tile, read what is left of it, from a finer level if need be."""
-    window = np.s_[y : y + height, x : x + width]
+    window, side = np.s_[rows.start : rows.stop, columns.start : columns.stop], max(len(rows), len(columns))
     down, across = np.divide((slide.height, slide.width), overview.damaged.shape)
-    box = Box(x * across, y * down, width * across, height * down)
+    box = Box(columns.start * across, rows.start * down, len(columns) * across, len(rows) * down)
     try:
-        overview.pixels[window] = slide.read(box, width, height, level)
+        overview.pixels[window] = slide.read(box, len(columns), len(rows), level)
     except UnreadableTileError as error:
-        if level > 0 and max(width, height) <= 4 * _CELL:
-            _fill(overview, slide, level - 1, x, y, width, height)
-        elif max(width, height) > _CELL:
-            side = _CELL * math.ceil(max(width, height) / 2 / _CELL)
-            for top, left in product(range(0, height, side), range(0, width, side)):
-                _fill(
-                    overview,
-                    slide,
-                    level,
-                    x + left,
-                    y + top,
-                    min(side, width - left),
-                    min(side, height - top),
-                )
+        if level > 0 and side <= 4 * _CELL:
+            _fill(overview, slide, level - 1, rows, columns)
+        elif side > _CELL:
+            half = _CELL * math.ceil(side / 2 / _CELL)
+            for top, left in product(range(0, len(rows), half), range(0, len(columns), half)):
+                _fill(overview, slide, level, rows[top : top + half], columns[left : left + half])
         else:
             overview.damaged[window] = True
             if np.count_nonzero(overview.damaged) > _MOST_DAMAGED_CELLS * _CELL**2:

@@ -29,7 +29,8 @@ class Patches:
         return len(self.corners)
 
     def __getitem__(self, chosen: NDArray) -> "Patches":
-        return Patches(self.corners[chosen], self.size)
+        """All of them are the same object, which finds what is cached for it."""
+        return self if chosen.dtype == bool and chosen.all() else Patches(self.corners[chosen], self.size)
 
     def raster(self, values: NDArray) -> Raster:
         """Paint each patch with its value. Where patches overlap, their values are averaged."""

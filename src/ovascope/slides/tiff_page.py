@@ -59,7 +59,8 @@ class Page:
 
 def describe_page(page: "TiffPage | TiffFrame") -> Page:
     key = page.keyframe
-    width, height, planes, samples = key.imagewidth, key.imagelength, key.shaped[0], key.shaped[-1]
+    width, height = key.imagewidth, key.imagelength
+    planes, samples = key.shaped[0], key.shaped[-1]
     if not (width and height and key.dtype):
         raise ValueError("it has no pixels")
     offsets, sizes = np.array(page.dataoffsets, np.int64), np.array(page.databytecounts, np.int64)

@@ -83,7 +83,8 @@ class TiffTiles(Source):
             top, left = row * down, column * across
             tile = self._tile(level, page, (plane * rows + row) * columns + column, left, top)
             if tile is not None:
-                y0, y1, x0, x1 = max(y, top), min(bottom, top + down), max(x, left), min(right, left + across)
+                y0, y1 = max(y, top), min(bottom, top + down)
+                x0, x1 = max(x, left), min(right, left + across)
                 out[y0 - y : y1 - y, x0 - x : x1 - x] = tile[y0 - top : y1 - top, x0 - left : x1 - left]
         return out
 

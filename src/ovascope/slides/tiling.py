@@ -75,7 +75,8 @@ def find_patches(slide: Slide, rule: TissueRule = TissueRule.DEFAULT) -> Job[Tis
 
     def shares(mask: NDArray[np.bool_], margin: int = 0) -> NDArray:
         summed = cv2.integral(np.uint8(mask))
-        top, bottom, left, right = ys[:-1, None] + margin, ys[1:, None] - margin, xs[:-1] + margin, xs[1:] - margin
+        top, bottom = ys[:-1, None] + margin, ys[1:, None] - margin
+        left, right = xs[:-1] + margin, xs[1:] - margin
         inside = summed[bottom, right] - summed[bottom, left] - summed[top, right] + summed[top, left]
         return inside / ((bottom - top) * (right - left))
 

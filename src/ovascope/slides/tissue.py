@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ovascope.slides.glass import glass_colour, without_tint
-from ovascope.slides.ink import ink_mask
+from ovascope.slides.glass_and_ink import glass_colour, ink_mask, without_tint
 from ovascope.slides.source import Pixels
 
 TISSUE_REVISION = 2  # raise it when a rule may pick other patches than before; cached work is then redone

@@ -9,10 +9,9 @@ from sklearn.metrics import auc, roc_curve
 
 from ovascope.report.blocks import Picture
 from ovascope.report.figures import Canvas
-from ovascope.slides.opening import open_slide
-from ovascope.study.crossval import Trial
 from ovascope.study.spatial import Spatial, scored_by_all
 from ovascope.study.tables import fold_scores, leading
+from ovascope.training.cross_validation import Trial
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")  # Okabe and Ito's
 
@@ -82,19 +81,17 @@ def roc_curves(trials: Sequence[Trial], extractor: str) -> Picture:
 def maps_beside_annotations(spatial: Spatial) -> list[Picture]:
     """The first slide of each class by name, so that none is picked for its looks."""
     pictures = []
-    for case in {case.label: case for case in reversed(scored_by_all(spatial))}.values():
-        maps = {extractor: slides[case] for extractor, slides in spatial.scored.items()}
-        patches, regions = next(iter(maps.values())).patches, case.annotations.regions
-        assert patches is not None
-        if case.slide:
-            with open_slide(case.slide, case.mpp) as slide:
-                canvas = Canvas.of(slide, 700)
-        else:
-            canvas = Canvas.blank(patches, 700)
-        pictures.append(Picture(canvas.draw(regions), f"{case.name} ({case.label}): annotations"))
-        pictures += [
-            Picture(canvas.draw(regions, one.patches, one.heat.values), f"{name}: NAAR {one.alignment.naar:.2f}")
-            for name, one in maps.items()
-            if one.heat
-        ]
+    for annotation, rows in list(spatial.defined().items())[:1]:
+        for record in {record.label: record for record in reversed(scored_by_all(rows))}.values():
+            maps = {name: heat for name, slides in spatial.maps.items() if (heat := slides[record].heat)}
+            if record.path:
+                with record.open() as slide:
+                    canvas = Canvas.of(slide, 700)
+            else:
+                canvas = Canvas.blank(next(iter(maps.values())).patches, 700)
+            regions = record.annotations.regions
+            pictures.append(Picture(canvas.draw(regions), f"{record.name} ({record.label}): annotations"))
+            for name, heat in maps.items():
+                caption = f"{name}: NAAR {rows[name][record].naar:.2f} in {annotation}"
+                pictures.append(Picture(canvas.draw(regions, heat), caption))
     return pictures

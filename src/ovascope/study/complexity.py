@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from ovascope.core.progress import Job, Progress
-from ovascope.core.triton import isolate_triton
+from ovascope.core.runtime import isolate_triton
 from ovascope.features.devices import choose_device
 from ovascope.models.aggregators import AGGREGATORS
 from ovascope.study.statistics import Rows

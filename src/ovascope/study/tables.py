@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
-from ovascope.study.cohort import Cohort
-from ovascope.study.crossval import Trial
 from ovascope.study.statistics import Rows, best_against_rest, per_class, sd, variance_shares
-from ovascope.training.scores import auroc, balanced_accuracy, bootstrap, confusion
+from ovascope.training.cross_validation import Trial
+from ovascope.training.dataset import Dataset
+from ovascope.training.metrics import auroc, balanced_accuracy, bootstrap, confusion
 
 
 def _identity(trial: Trial) -> dict[str, Any]:
@@ -45,20 +45,15 @@ def _mean_and_sd(scores: dict[str, NDArray], prefix: str = "") -> dict[str, Any]
     }
 
 
-def cohort_table(cohort: Cohort) -> Rows:
-    bags, cases = next(iter(cohort.bags.values())), cohort.roster.cases
-    groups = {name: [case for case in cases if case.label == name] for name in cohort.roster.classes}
+def cohort_table(dataset: Dataset) -> Rows:
+    bags, records = next(iter(dataset.bags.values())), dataset.cohort.records
+    groups = {name: [record for record in records if record.label == name] for name in dataset.cohort.classes}
     rows = []
-    for name, group in [*groups.items(), ("total", cases)]:
-        sizes = [bags[case].patches for case in group]
-        patches = {
-            "min": min(sizes),
-            "max": max(sizes),
-            "median": np.median(sizes),
-            "mean": np.mean(sizes),
-            "sd": sd(sizes),
-        }
-        row = {"class": name, "slides": len(group), "share": len(group) / len(cases)}
+    for name, group in [*groups.items(), ("total", records)]:
+        sizes = [bags[record].patches for record in group]
+        patches = {"min": min(sizes), "max": max(sizes), "median": np.median(sizes), "mean": np.mean(sizes)}
+        patches["sd"] = sd(sizes)
+        row = {"class": name, "slides": len(group), "share": len(group) / len(records)}
         rows.append(row | {f"patches_{key}": value for key, value in patches.items()})
     return rows
 
@@ -104,8 +99,8 @@ def strategy_table(trials: Sequence[Trial]) -> Rows:
 def _recall_gain(cascade: Trial, flat: Trial) -> dict[str, float]:
     first = np.flatnonzero(cascade.truth == 0)
     gains = (cascade.calls[first] == 0).astype(int) - (flat.calls[first] == 0)
-    groups = [cascade.cohort.roster.cases[number].group for number in first]
-    low, high = bootstrap(lambda cases: gains[cases].mean(), cascade.truth[first], groups, cascade.settings.seed)
+    groups = [cascade.dataset.cohort.records[number].group for number in first]
+    low, high = bootstrap(lambda records: gains[records].mean(), cascade.truth[first], groups, cascade.settings.seed)
     return {"recall_gain": gains.mean(), "recall_gain_low": low, "recall_gain_high": high}
 
 
@@ -119,7 +114,7 @@ def variance_table(trials: Sequence[Trial]) -> Rows:
         [
             _identity(trial) | {"fold": fold, "score": balanced_accuracy(trial.confusion(split.test))}
             for trial in leading(trials)
-            for fold, split in enumerate(trial.cohort.splits)
+            for fold, split in enumerate(trial.dataset.splits)
         ]
     )
 
@@ -135,10 +130,10 @@ def sensitivity_table(trials: Sequence[Trial]) -> Rows:
 
 def predictions_table(trials: Sequence[Trial]) -> Rows:
     return [
-        {"slide": case.name, "label": case.label, "fold": trial.cohort.folds[case]}
+        {"slide": record.name, "label": record.label, "site": record.site, "fold": trial.dataset.folds[record]}
         | _identity(trial)
         | {"call": trial.outcomes[call], "doubts": " ".join(decision.doubts), "threshold": decision.stages[0].threshold}
         | {f"p_{name}": share for name, share in decision.probabilities.items()}
         for trial in trials
-        for case, call, decision in zip(trial.cohort.roster.cases, trial.calls, trial.decisions, strict=True)
+        for record, call, decision in zip(trial.dataset.cohort.records, trial.calls, trial.decisions, strict=True)
     ]

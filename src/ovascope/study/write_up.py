@@ -6,10 +6,10 @@ from typing import Any
 from ovascope.core.version import __version__
 from ovascope.report.blocks import Block, Pictures, Table, Text
 from ovascope.study import charts
-from ovascope.study.crossval import Trial
 from ovascope.study.spatial import Spatial
 from ovascope.study.statistics import Rows
 from ovascope.study.tables import best
+from ovascope.training.cross_validation import Trial
 
 PROTOCOLS = {
     "nested": "Protocol nested: each fold's epoch and threshold were picked on an inner split of its training slides.",
@@ -18,15 +18,42 @@ PROTOCOLS = {
         "very fold that is scored, so every figure is optimistic."
     ),
 }
-_HEADINGS = {"auroc": "AUROC", "naar": "NAAR", "gflops": "GFLOPs", "f1": "F1", "p": "p", "w": "W", "cohens": "Cohen's"}
-_HEADINGS |= {
-    "holm": "(Holm)",
-    "chi2": "χ²",
-    "stage1": "Stage 1",
-    "stage2": "Stage 2",
-    "sd": "SD",
-    "first": "First-class",
+NOT_COMPUTED = "Not computed: the study has too little to compare."
+SECTIONS = {  # each table's file name, title and explanation
+    "table1_cohort": ("Table 1. The cohort", "Patches are counted after Region and Ignore annotations."),
+    "table2_complexity": (
+        "Table 2. What each aggregator costs",
+        "One pass over 7,864 patches of 1,024 features, for 4 classes, measured on this machine.",
+    ),
+    "table3_stages": (
+        "Table 3. Each stage by itself",
+        "Mean ± SD over the folds, before any gate. With over two classes, AUROC is the mean of each against the rest.",
+    ),
+    "table4_tests": (
+        "Table 4. The best aggregator against each other",
+        "On the stage's balanced accuracy by fold: one-sided Wilcoxon with Holm's correction, paired Cohen's d, and "
+        "Friedman across all aggregators. With k folds, no uncorrected p can be under 1/2ᵏ: 0.031 for five.",
+    ),
+    "table5_strategies": (
+        "Table 5. Cascade and flat",
+        "Out of fold; a carcinoma that a gate stopped counts as wrong. Brackets hold 95% bootstrap intervals. "
+        "The gain is the cascade's first-class recall less the flat model's.",
+    ),
+    "table6_classes": ("Table 6. The best configuration, by class", "Out of fold."),
+    "variance": ("Where the variance comes from", "Shares of the sum of squares of balanced accuracy by fold."),
+    "table7a_alignment": (
+        "Table 7a. Stage 1 maps against each class of annotation",
+        "Out of fold. A deviation is the distance from chance: |NAAR − 1| or |AMR − baseline|.",
+    ),
+    "table7b_alignment_tests": (
+        "Table 7b. Extractors' maps compared",
+        "Two-sided paired Wilcoxon on |NAAR − 1|, over the slides that every extractor could score.",
+    ),
+    "sensitivity": ("Focal gamma and class-weight exponent", "Stage 1; mean ± SD over the folds."),
 }
+_HEADINGS = {"auroc": "AUROC", "naar": "NAAR", "gflops": "GFLOPs", "f1": "F1", "p": "p", "w": "W", "cohens": "Cohen's"}
+_HEADINGS |= {"holm": "(Holm)", "chi2": "χ²", "sd": "SD", "stage1": "Stage 1", "stage2": "Stage 2"}
+_HEADINGS |= {"first": "First-class"}
 _HEADINGS |= {f"amr{share}": f"AMR {share}%" for share in (10, 25, 50)}
 
 
@@ -51,22 +78,25 @@ def summary(trials: Sequence[Trial], tables: Mapping[str, Rows]) -> list[str]:
 
 
 def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spatial | None) -> list[Block]:
-    top, cohort = best(trials), trials[0].cohort
-    recipe, pair = cohort.recipe, [t for t in trials if (t.extractor, t.aggregator) == (top.extractor, top.aggregator)]
-    warnings = ["The slides are synthetic."] if cohort.synthetic else []
-    warnings += [f"Left out: {why}" for why in cohort.left_out]
-    if cohort.roster.normals:
-        warnings.append(f"{len(cohort.roster.normals)} tumour-free slides are only for the gates, and are in no table.")
+    top, dataset = best(trials), trials[0].dataset
+    recipe, pair = dataset.recipe, [t for t in trials if (t.extractor, t.aggregator) == (top.extractor, top.aggregator)]
+    warnings = ["The slides are synthetic."] if dataset.synthetic else []
+    warnings += [f"Left out: {why}" for why in dataset.left_out]
+    if dataset.cohort.normals:
+        warnings.append(
+            f"{len(dataset.cohort.normals)} tumour-free slides are only for the gates, and are in no table."
+        )
 
-    def section(name: str, title: str, words: str) -> list[Block]:
-        rows = tables.get(name)
-        body: Block = _table(rows) if rows else Text("Not computed: the study has too little to compare.")
-        return [] if rows is None else [Text(title, "heading"), Text(words, "small"), body]
+    def section(name: str) -> list[Block]:
+        if (rows := tables.get(name)) is None:
+            return []
+        title, words = SECTIONS[name]
+        return [Text(title, "heading"), Text(words, "small"), _table(rows) if rows else Text(NOT_COMPUTED)]
 
     blocks: list[Block] = [
         Text("Ovascope study", "title"),
         Text(
-            f"{len(cohort.roster.cases)} slides, {len(trials)} configurations, "
+            f"{len(dataset.cohort.records)} slides, {len(trials)} configurations, "
             f"{recipe.folds} folds. First class: {top.scheme.classes[0]}."
         ),
         Text(PROTOCOLS[recipe.protocol], "note" if recipe.protocol == "paper" else "body"),
@@ -74,63 +104,29 @@ def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spati
         Text("In short", "heading"),
         *map(Text, summary(trials, tables)),
         Pictures([charts.aggregators_by_extractor(trials)], 1),
-        *section("table1_cohort", "Table 1. The cohort", "Patches are counted after Region and Ignore annotations."),
-        *section(
-            "table2_complexity",
-            "Table 2. What each aggregator costs",
-            "One pass over 7,864 patches of 1,024 features, for 4 classes, measured on this machine.",
-        ),
-        *section(
-            "table3_stages",
-            "Table 3. Each stage by itself",
-            "Mean ± SD over the folds, before any gate. "
-            "With more than two classes, AUROC is the mean of each against the rest.",
-        ),
-        Pictures(
-            [charts.roc_curves(trials, extractor) for extractor in recipe.extractors],
-            min(3, max(2, len(recipe.extractors))),
-        ),
-        *section(
-            "table4_tests",
-            "Table 4. The best aggregator against each other",
-            "On the stage's balanced accuracy by fold: one-sided Wilcoxon "
-            "with Holm's correction, paired Cohen's d, and "
-            f"Friedman across all aggregators. With {recipe.folds} folds, "
-            f"no uncorrected p can be under {0.5**recipe.folds:.3f}.",
-        ),
-        *section(
-            "table5_strategies",
-            "Table 5. Cascade and flat",
-            "Out of fold; a carcinoma that a gate stopped counts as wrong. Brackets hold 95% bootstrap intervals. "
-            "The gain is the cascade's first-class recall less the flat model's.",
-        ),
-        *section("table6_classes", "Table 6. The best configuration, by class", "Out of fold."),
+        *section("table1_cohort"),
+        *section("table2_complexity"),
+        *section("table3_stages"),
+        Pictures([charts.roc_curves(trials, name) for name in recipe.extractors], 3 if recipe.extractors[2:] else 2),
+        *section("table4_tests"),
+        *section("table5_strategies"),
+        *section("table6_classes"),
         Pictures([charts.confusion_matrix(trial) for trial in pair], 2),
-        *section(
-            "variance", "Where the variance comes from", "Shares of the sum of squares of balanced accuracy by fold."
-        ),
-        *section(
-            "table7a_alignment",
-            "Table 7a. Stage 1 maps against the annotations",
-            "Out of fold. A deviation is the distance from chance: |NAAR − 1| or |AMR − baseline|.",
-        ),
-        *section(
-            "table7b_alignment_tests",
-            "Table 7b. Extractors' maps compared",
-            "Two-sided paired Wilcoxon on |NAAR − 1|, over the slides that every extractor could score.",
-        ),
+        *section("variance"),
+        *section("table7a_alignment"),
+        *section("table7b_alignment_tests"),
     ]
     if spatial:
-        blocks.append(Pictures(charts.maps_beside_annotations(spatial), len(spatial.scored) + 1))
-    blocks += section("sensitivity", "Focal gamma and class-weight exponent", "Stage 1; mean ± SD over the folds.")
+        blocks.append(Pictures(charts.maps_beside_annotations(spatial), len(spatial.maps) + 1))
+    blocks += section("sensitivity")
     facts = {
         name: f"weights {spec.weights_sha256 or 'unknown'}; {spec.tiling}; made by {spec.made_by}"
-        for name, spec in cohort.specs.items()
+        for name, spec in dataset.specs.items()
     }
     facts["Training"] = ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in recipe.training)
     facts["Software"] = f"Ovascope {__version__}"
     blocks += [Text("What made this report", "heading"), Table([list(pair) for pair in facts.items()], header=False)]
-    return [*blocks, *(Text(note, "small") for note in cohort.roster.notes)]
+    return [*blocks, *(Text(note, "small") for note in dataset.cohort.notes)]
 
 
 def _table(rows: Rows) -> Table:
@@ -153,4 +149,6 @@ def _table(rows: Rows) -> Table:
 def _shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3f}"
-    return "–" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "–" if value is None else str(value)

@@ -1,1 +1,1 @@
-"""From a label table to a trained model."""
+"""From a cohort to a cross-validated model."""

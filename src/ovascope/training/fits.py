@@ -13,7 +13,7 @@ from ovascope.core.version import __version__
 from ovascope.models.manifest import AggregatorName
 from ovascope.training.recipe import Training
 
-_TRAINING_CODE = ("training/loop.py", "training/scores.py", "models/aggregators.py", "models/layers.py")
+_TRAINING_CODE = ("training/loop.py", "training/metrics.py", "models/aggregators.py")
 
 
 @cache

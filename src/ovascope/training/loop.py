@@ -8,18 +8,18 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
+from torch.optim import lr_scheduler
 
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import write_bytes, write_json
-from ovascope.core.memory import reuse_freed_memory
 from ovascope.core.progress import Job, Progress
-from ovascope.core.triton import isolate_triton
+from ovascope.core.runtime import isolate_triton, reuse_freed_memory
 from ovascope.features.devices import choose_device, cores, turn_on
 from ovascope.features.imported import read_features
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
 from ovascope.training.fits import BagFile, Fit
+from ovascope.training.metrics import auroc, balanced_accuracy, confusion, youden_threshold
 from ovascope.training.recipe import Training
-from ovascope.training.scores import auroc, balanced_accuracy, confusion, youden_threshold
 
 HALF_PRECISION_ON = ("cuda",)
 HOST_BUDGET_BYTES = 1 << 30  # for each worker; the system's file cache, which they share, holds the rest
@@ -102,11 +102,11 @@ def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
     half = kind in HALF_PRECISION_ON
     weights = class_weights([target for _, target in fit.train], fit.classes, settings.weight_exponent)
     parameters = list(network.parameters())
-    optimiser = torch.optim.Adam(parameters, weight_decay=settings.weight_decay, fused=True)
+    optimiser = torch.optim.Adam(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+    schedule = learning_rates(optimiser, settings)
     scaler = torch.GradScaler(kind, enabled=half)
     best, best_epoch, best_state = (-math.inf, -math.inf), 0, {}
     for epoch in range(settings.epochs):
-        optimiser.param_groups[0]["lr"] = learning_rate(settings, epoch)
         network.train()
         for step, number in enumerate(torch.randperm(len(fit.train)).tolist()):
             bag, target = fit.train[number]
@@ -120,16 +120,17 @@ def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
             scaler.step(optimiser)
             scaler.update()
             yield Progress("Training", epoch + step / len(fit.train), settings.epochs, main=True)
-        merit = _merit(network, fit, bags, weights)
-        if merit > best:
-            best, best_epoch = merit, epoch
+        schedule.step()
+        validation_score = _validation_score(network, fit, bags, weights)
+        if validation_score > best:
+            best, best_epoch = validation_score, epoch
             best_state = {key: value.to("cpu", copy=True) for key, value in network.state_dict().items()}
         elif epoch - best_epoch >= settings.patience:
             break
     return best_state
 
 
-def _merit(network: Aggregator, fit: Fit, bags: Bags, weights: list[float]) -> tuple[float, float]:
+def _validation_score(network: Aggregator, fit: Fit, bags: Bags, weights: list[float]) -> tuple[float, float]:
     """Higher is better. Ties go to the lower loss, or a small cohort would stop on an untrained epoch."""
     logits = _logits(network, [bag for bag, _ in fit.validation], bags)
     if not logits.isfinite().all():
@@ -159,8 +160,9 @@ def focal_loss(logits: Tensor, target: int, weight: float, gamma: float) -> Tens
     return -weight * (1 - log_p.exp()).clamp(min=1e-12) ** gamma * log_p
 
 
-def learning_rate(settings: Training, epoch: int) -> float:
+def learning_rates(optimiser: torch.optim.Optimizer, settings: Training) -> lr_scheduler.LRScheduler:
+    """A linear warm-up that reaches the full rate in its last epoch, then a cosine. It steps once an epoch."""
     warm = round(settings.epochs * settings.warm_up_share)
-    if epoch < warm:
-        return settings.learning_rate * (epoch + 1) / warm
-    return settings.learning_rate * (1 + math.cos(math.pi * (epoch - warm) / (settings.epochs - warm))) / 2
+    warm_up = lr_scheduler.LinearLR(optimiser, 1 / max(warm, 1), total_iters=max(warm - 1, 1))
+    cosine = lr_scheduler.CosineAnnealingLR(optimiser, max(settings.epochs - warm, 1))
+    return lr_scheduler.SequentialLR(optimiser, [warm_up, cosine], [warm]) if warm else cosine

@@ -7,14 +7,14 @@ from functools import partial
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QColorDialog, QGridLayout, QInputDialog, QPushButton
 
-from ovascope.alignment.metrics import TOP_SHARES
+from ovascope.analysis.alignment import TOP_SHARES
 from ovascope.annotations import files
 from ovascope.annotations.regions import COLOURS, IGNORE, ONLY_HERE, Colour, area_mm2, class_name, colour_of
 from ovascope.core.errors import OvascopeError
-from ovascope.report.wording import alignment_sentence, leading, map_rows, number
+from ovascope.report.wording import alignment_sentence, map_rows, number
 from ovascope.viewer.outlines import Outlines
-from ovascope.viewer.widgets import Grid, Part, Words, choice, patterns, row, swatch, tooltip
-from ovascope.workspace.recall import note_export
+from ovascope.viewer.widgets import BaseWidget, Grid, Label, choice, patterns, row, swatch, tooltip
+from ovascope.workspace.saved_work import note_export
 
 _TOOLS = {
     "Move": ("pan_zoom", "Move round the slide. While drawing, hold the space bar instead."),
@@ -29,7 +29,7 @@ _TOOLS = {
 _CLASS_WORDS = {ONLY_HERE: "Analyse only here", IGNORE: "Ignore"}
 
 
-class AnnotateTab(Part):
+class AnnotateTab(BaseWidget):
     def __init__(self, outlines: Outlines) -> None:
         super().__init__(session := outlines.session)
         self.outlines, self._measuring = outlines, session.runner()
@@ -52,7 +52,7 @@ class AnnotateTab(Part):
         self.save = self.button(
             "Save as…", "Write GeoJSON for QuPath. Ovascope keeps your work without this.", self._save
         )
-        self.sentence, self.metrics, self.areas = Words(style="font-weight: bold"), Grid(), Words()
+        self.sentence, self.metrics, self.areas = Label(style="font-weight: bold"), Grid(), Label()
         self.metrics.verticalHeader().setToolTip(
             tooltip(
                 "NAAR: how much hotter the map is inside the outlines than over all the tissue; 1 is chance.\n"
@@ -77,14 +77,14 @@ class AnnotateTab(Part):
         return COLOURS | {region.label: region.colour for region in self.session.annotations} | own
 
     def _show_annotations(self) -> None:
-        notebook, slide, colours = self.session.notebook, self.session.slide, self._colours()
+        history, slide, colours = self.session.history, self.session.slide, self._colours()
         colours.setdefault(self.outlines.label, self.outlines.colour)
         self.classes.clear()
         for name, colour in colours.items():
             self.classes.addItem(swatch(colour), _CLASS_WORDS.get(name, name), name)
         self.classes.setCurrentIndex(self.classes.findData(self.outlines.label))
-        self.undo.setEnabled(bool(notebook and notebook.past))
-        self.redo.setEnabled(bool(notebook and notebook.future))
+        self.undo.setEnabled(bool(history and history.past))
+        self.redo.setEnabled(bool(history and history.future))
         self._show_tool()
         regions, mpp = self.session.annotations.regions, slide.mpp if slide else None
 
@@ -112,7 +112,7 @@ class AnnotateTab(Part):
             "Draw an outline to measure the heatmap against it." if result else "NAAR and AMR follow the analysis."
         )
         lead = "Provisional. " if result and result.provisional else ""
-        self.sentence.tell(lead + alignment_sentence(leading(rows)) if rows else waiting)
+        self.sentence.tell(lead + alignment_sentence(rows[0]) if rows else waiting)
         self.metrics.fill(
             [
                 ["", *(entry.annotation for entry in rows)],
@@ -156,16 +156,16 @@ class AnnotateTab(Part):
         )
 
     def _load(self) -> None:
-        self.session.require_notebook()
+        self.session.require_history()
         kinds = patterns("Annotations", files.OUTLINE_ENDINGS + files.MASK_ENDINGS)
         if path := self.ask_file("Load annotations", kinds, "annotation_folder"):
             self.session.when_ready(partial(self.session.load_annotations, path))
 
     def _save(self) -> None:
-        slide, notebook = self.session.require_slide(), self.session.require_notebook()
+        slide, history = self.session.require_slide(), self.session.require_history()
         if path := self.ask_new_file("Save the annotations", f"{slide.name}.geojson", "annotation_folder"):
-            files.write_annotations(notebook.annotations, path, slide)
-            notebook.exported = notebook.annotations
+            files.write_annotations(history.annotations, path, slide)
+            history.exported = history.annotations
             self.session.say(f"Saved {path}.")
             with suppress(OvascopeError):  # the user may be saving to a file because the workspace cannot be written
-                note_export(slide, self.session.workspace, notebook.annotations.regions, path)
+                note_export(slide, self.session.workspace, history.annotations.regions, path)

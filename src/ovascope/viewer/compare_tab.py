@@ -9,13 +9,16 @@ import shapely
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from ovascope.alignment.metrics import Heat
+from ovascope.analysis.alignment import Heatmap
+from ovascope.analysis.comparison import Comparison, exploring
+from ovascope.analysis.result import Result
+from ovascope.analysis.run import ModelInputs, analysing
 from ovascope.annotations.coverage import coverage
 from ovascope.annotations.regions import Region, findings, make_region
-from ovascope.comparison import Comparison, comparing, exploring
 from ovascope.core.errors import OvascopeError
 from ovascope.features.bag import Bag
 from ovascope.features.extractors import extractor_names, get_extractor
+from ovascope.features.order import Watcher
 from ovascope.features.similarity import likeness, main_components
 from ovascope.features.weights import download_notice
 from ovascope.models.files import load_model
@@ -23,12 +26,12 @@ from ovascope.report.wording import AGREEMENT, comparison_table, comparison_warn
 from ovascope.viewer.layers import world_per_pixel
 from ovascope.viewer.outlines import Outlines
 from ovascope.viewer.side_by_side import Cell, SideBySide
-from ovascope.viewer.widgets import NOTE_STYLE, Grid, Part, Words, choice, row, tooltip
+from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Grid, Label, choice, row, tooltip
 
 _LETTERS = "ABCD"
 
 
-class CompareTab(Part):
+class CompareTab(BaseWidget):
     def __init__(self, outlines: Outlines) -> None:
         super().__init__(session := outlines.session)
         self.outlines, self.grid = outlines, SideBySide(outlines)
@@ -45,7 +48,7 @@ class CompareTab(Part):
             "QListWidget::indicator:unchecked { border: 1px solid #8a93a3; width: 11px; height: 11px }"
         )
         self.entries.itemChanged.connect(session.guard(self._show_downloads))
-        self.downloads = Words(style=NOTE_STYLE)
+        self.downloads = Label(style=NOTE_STYLE)
         self.start = self.button("Compare", "Show them side by side, with linked pan and zoom.", self._start)
         self.back = self.button("Back to one view", "End the comparison.", lambda: session.compare(None))
         self.pair = choice("Orange is where the first map is hotter, and purple where the second is.")
@@ -59,7 +62,7 @@ class CompareTab(Part):
         self.like_drawn = self.button(
             "Like outlines", "Find tissue like the selected outlines, or like all.", self._like_drawn
         )
-        self.table, self.doubts, self.legend = Grid(), Words(style=NOTE_STYLE), Words()
+        self.table, self.doubts, self.legend = Grid(), Label(style=NOTE_STYLE), Label()
         searches = row(self.components, self.like_click, self.like_drawn)
         choices = (self.kind, self.entries, self.downloads, row(self.start, self.back))
         self.stack(*choices, self.pair, searches, self.table, self.doubts, self.legend)
@@ -113,8 +116,13 @@ class CompareTab(Part):
                 exploring(slide, [get_extractor(name) for name in ticked], session.device), self._explore
             )
         else:
-            models = [load_model(folder) for folder in ticked]
-            session.work.start(comparing(slide, models, session.annotations, session.device), session.compare)
+            inputs = [ModelInputs(load_model(folder)) for folder in ticked]
+            session.watcher = Watcher()
+            job = analysing(slide, inputs, session.annotations, session.device, session.watcher)
+            session.work.start(job, self._compared, self._compared)
+
+    def _compared(self, results: list[Result]) -> None:
+        self.session.compare(Comparison(results))
 
     def _end(self) -> None:
         self._bags, self._drawn = [], None
@@ -144,7 +152,7 @@ class CompareTab(Part):
         pairs = list(combinations(range(len(comparison.results)), 2))
         if not self.pair.count():
             self.pair.addItems([f"Difference: {_LETTERS[a]} − {_LETTERS[b]}" for a, b in pairs])
-        drawing = ([result.reading for result in comparison.results], pair := pairs[self.pair.currentIndex()])
+        drawing = ([result.prediction for result in comparison.results], pair := pairs[self.pair.currentIndex()])
         if drawing != self._drawn:
             self._drawn = drawing
             cells = list(_cells(comparison, *pair))
@@ -173,7 +181,7 @@ class CompareTab(Part):
         if not (example := coverage(patches, regions)).any():
             raise OvascopeError("Choose a spot or an outline that lies on the tissue.")
         self.session.say("")
-        self._paint("likeness", lambda bag: Heat(likeness(bag.features, example)).values)
+        self._paint("likeness", lambda bag: Heatmap(patches, likeness(bag.features, example)).values)
 
     def _like_drawn(self) -> None:
         self._like(self.outlines.selected or findings(self.session.annotations))
@@ -196,7 +204,7 @@ class CompareTab(Part):
 
 def _cells(comparison: Comparison, first: int, second: int) -> Iterator[Cell]:
     for letter, result in zip(_LETTERS, comparison.results, strict=False):
-        for heat in result.reading.heats[:1]:
-            yield Cell(f"{letter}: {result.model.title}", result.reading.patches, heat.values)
+        for heat in result.prediction.heatmaps[:1]:
+            yield Cell(f"{letter}: {result.model.title}", result.prediction.patches, heat.values)
     if difference := comparison.difference(first, second):
         yield Cell(f"{_LETTERS[first]} − {_LETTERS[second]}", *difference, signed=True)

@@ -9,21 +9,21 @@ from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar, QWidget
 
 from ovascope.core.errors import OvascopeError, ScaleError, WeightsError
 from ovascope.core.progress import Countdown
-from ovascope.features import imported
+from ovascope.features import folders
 from ovascope.models.files import known_models, load_model
 from ovascope.report.export import ENDINGS, report_files, write_report
 from ovascope.slides import opening
 from ovascope.viewer.session import Session
 from ovascope.viewer.tasks import Runner
-from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, Part, Words, choice, patterns, row, tooltip
-from ovascope.workspace.recall import recall_remarks
+from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, BaseWidget, Label, choice, patterns, row, tooltip
+from ovascope.workspace.saved_work import saved_remarks
 
 _LONGEST_MESSAGE = 400
 _QUICK_OPENING_MS = 300  # showing progress would itself slow the opening, and make the panel jump
 _BROWSE = "Another folder…"
 
 
-class Controls(Part):
+class Controls(BaseWidget):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._countdown = Countdown()
@@ -31,7 +31,7 @@ class Controls(Part):
         self._just_opening = QTimer(self, singleShot=True, interval=_QUICK_OPENING_MS)
         self._just_opening.timeout.connect(self._show_state)
         session.opening.started.connect(self._just_opening.start)
-        self.slide_name = Words("No slide is open", "font-weight: bold")
+        self.slide_name = Label("No slide is open", "font-weight: bold")
         self.open = self.button("Open…", "Open a whole-slide image.", self.open_slide)
         self.scale = self.button("Scale…", "See or correct the slide's micrometres per pixel.", self._toggle_scale)
         self.mpp = QDoubleSpinBox(decimals=4, singleStep=0.05, maximum=8, suffix=" µm/px", specialValueText="unknown")
@@ -49,15 +49,15 @@ class Controls(Part):
             "QPushButton { background: #1f6fd0; color: white; font-weight: bold; padding: 6px }"
             "QPushButton:disabled { background: #6d7787 }"
         )
-        self.step, self.bar = Words(), QProgressBar(textVisible=False)
+        self.step, self.bar = Label(), QProgressBar(textVisible=False)
         self.cancel = self.button("Cancel", "Stop. What is done is kept for the next time.", self._cancel)
-        self.message, self.needs = Words(), Words(style=NOTE_STYLE)
+        self.message, self.needs = Label(), Label(style=NOTE_STYLE)
         self.weights = self.button("Choose the weights file…", "Use weights that you already have.", self._pick_weights)
         self.weights.hide()
         top = row(self.slide_name, self.scale, self.open)
         top.setStretch(0, 1)
         self.stack(top, self.scale_row, row(QLabel("Model"), self.models), self.next_step, stretch=False)
-        self.status = Part(session)  # goes under the tabs, which would otherwise jump from under the mouse
+        self.status = BaseWidget(session)  # goes under the tabs, which would otherwise jump from under the mouse
         self.status.stack(self.needs, self.step, row(self.bar, self.cancel), self.message, self.weights, stretch=False)
         session.slide_changed.connect(self._show_slide)
         session.told.connect(self._tell)
@@ -78,14 +78,14 @@ class Controls(Part):
 
     def export_report(self) -> None:
         session, slide = self.session, self.session.require_slide()
-        result, comparison, annotations = session.result, session.comparison, session.require_notebook().annotations
+        result, comparison, annotations = session.result, session.comparison, session.require_history().annotations
         if result is None:
             raise OvascopeError("Analyse the slide first.")
         if not (path := self.ask_new_file("Save the report", f"{slide.name}-report.pdf", "report_folder", ENDINGS)):
             return
         if session.exporting.busy:
             raise OvascopeError("The last export is still being written. Try again in a moment.")
-        files, remarks = report_files(path.parent, slide, path.stem), recall_remarks(slide, session.workspace)
+        files, remarks = report_files(path.parent, slide, path.stem), saved_remarks(slide, session.workspace)
         session.exporting.call(
             "Writing the report",
             lambda: write_report(
@@ -208,7 +208,7 @@ class Controls(Part):
             self.session.analyse()
 
 
-def pick_features(part: Part) -> None:
+def pick_features(part: BaseWidget) -> None:
     part.session.require_slide()
-    if path := part.ask_file("Choose this slide's features", patterns("Features", imported.ENDINGS), "features"):
+    if path := part.ask_file("Choose this slide's features", patterns("Features", folders.ENDINGS), "features"):
         part.session.analyse(path)

@@ -10,13 +10,13 @@ from qtpy.QtWidgets import QApplication, QWidget
 from ovascope.annotations.files import OUTLINE_ENDINGS
 from ovascope.core.errors import OvascopeError
 from ovascope.slides import opening
-from ovascope.viewer.widgets import Part
+from ovascope.viewer.widgets import BaseWidget
 
 
 class DropTarget(QObject):
     """Takes a drop whole. napari would ask for a reader, and give a slide's annotations to the slide before it."""
 
-    def __init__(self, window: QWidget, open_panel: Callable[[], Part]) -> None:
+    def __init__(self, window: QWidget, open_panel: Callable[[], BaseWidget]) -> None:
         super().__init__(window)
         self._open_panel = open_panel
         window.setAcceptDrops(True)  # for the panel, which passes drops on
@@ -37,12 +37,12 @@ class DropTarget(QObject):
         return True
 
 
-def take_files(panel: Part, paths: Sequence[Path]) -> None:
+def take_files(panel: BaseWidget, paths: Sequence[Path]) -> None:
     """Open the first slide among them, and load the annotations onto it, or else onto the open slide."""
     panel.session.guard(partial(_take, panel, paths))()
 
 
-def _take(panel: Part, paths: Sequence[Path]) -> None:
+def _take(panel: BaseWidget, paths: Sequence[Path]) -> None:
     session = panel.session
     if slides := [path for path in paths if not _is_annotations(path)]:
         session.open(slides[0])
@@ -52,7 +52,7 @@ def _take(panel: Part, paths: Sequence[Path]) -> None:
         session.when_ready(partial(_load, panel, path))
 
 
-def _load(panel: Part, path: Path) -> None:
+def _load(panel: BaseWidget, path: Path) -> None:
     slide = panel.session.require_slide()
     names = [opening.slide_name(file) for file in path.parent.iterdir() if _is_slide(file)]
     owners = [name for name in names if path.name.startswith(tuple(name + end for end in (".", *opening.MASK_MARKS)))]

@@ -8,27 +8,26 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QGridLayout, QSlider, QSpinBox, QToolButton
 
-from ovascope.alignment.metrics import Heat
-from ovascope.analysis import Result
-from ovascope.annotations.coverage import coverage
-from ovascope.annotations.hotspots import hotspot
+from ovascope.analysis.alignment import Heatmap
+from ovascope.analysis.result import Result
+from ovascope.annotations.coverage import coverage, hotspot
 from ovascope.annotations.regions import Region, findings, make_region
 from ovascope.core.errors import OvascopeError
 from ovascope.report.export import write_heatmap
 from ovascope.report.figures import hottest, patch_pictures
 from ovascope.slides.source import Pixels
 from ovascope.viewer.scene import Scene
-from ovascope.viewer.widgets import Part, Words, choice, pixmap, row, tooltip
+from ovascope.viewer.widgets import BaseWidget, Label, choice, pixmap, row, tooltip
 
 _COLOUR_MAPS = ("viridis", "cividis", "inferno")  # all readable with any colour vision
 _GALLERY = 8
 
 
-class MapTab(Part):
+class MapTab(BaseWidget):
     def __init__(self, scene: Scene) -> None:
         super().__init__(session := scene.session)
         self.scene = scene
-        self._pictured: Heat | None = None
+        self._pictured: Heatmap | None = None
         self._places: list[np.ndarray] = []
         self._pictures = session.runner()
         self.visible = QCheckBox("Show (H)", checked=True, toolTip=tooltip("The H key flicks the heatmap on and off."))
@@ -68,7 +67,7 @@ class MapTab(Part):
         self.stack(
             row(self.visible, self.stage),
             form,
-            Words("Top patches; click one to go there"),
+            Label("Top patches; click one to go there"),
             gallery,
             row(self.first_screen, self.first_drawn),
             row(self.outline, self.share),
@@ -97,7 +96,7 @@ class MapTab(Part):
             button.setVisible(self.session.work.busy)
         for widget in (self.stage, self.outline, self.export):
             widget.setEnabled(heat is not None)
-        titles = [one.title for one in result.reading.heats] if result else []
+        titles = [one.title for one in result.prediction.heatmaps] if result else []
         if titles != [self.stage.itemText(n) for n in range(self.stage.count())]:
             self.stage.clear()
             self.stage.addItems(titles)
@@ -118,11 +117,11 @@ class MapTab(Part):
 
     def _visit(self, number: int) -> None:
         if number < len(self._places):
-            size = self._require()[0].reading.patches.size
+            size = self._require()[0].prediction.patches.size
             x, y = self._places[number] + size / 2
             self.scene.fly_to(x, y, side=2.5 * size)
 
-    def _require(self) -> tuple[Result, Heat]:
+    def _require(self) -> tuple[Result, Heatmap]:
         if self.session.result is None or self.scene.heat is None:
             raise OvascopeError("Analyse the slide first.")
         return self.session.result, self.scene.heat
@@ -141,7 +140,7 @@ class MapTab(Part):
     def _outline(self) -> None:
         result, heat = self._require()
         self.session.edit(
-            [*self.session.annotations, hotspot(result.reading.patches, heat.values, self.share.value() / 100)]
+            [*self.session.annotations, hotspot(result.prediction.patches, heat.values, self.share.value() / 100)]
         )
 
     def _export(self) -> None:
@@ -151,7 +150,7 @@ class MapTab(Part):
             self.session.say(f"Saved {path}. Drop it on the slide in QuPath.")
 
 
-def _top_patches(result: Result, heat: Heat) -> list[tuple[np.ndarray, float, Pixels]]:
-    patches, rows = result.reading.patches, hottest(result.own_scores(heat), _GALLERY)
+def _top_patches(result: Result, heat: Heatmap) -> list[tuple[np.ndarray, float, Pixels]]:
+    patches, rows = result.prediction.patches, hottest(result.own_scores(heat), _GALLERY)
     pictures = patch_pictures(result.slide, patches, rows)
     return [(patches.corners[row], float(heat.values[row]), pictures[row]) for row in rows if row in pictures]

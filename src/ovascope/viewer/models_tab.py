@@ -7,6 +7,8 @@ from magicgui import widgets
 from qtpy.QtWidgets import QInputDialog, QMenu, QPushButton
 
 from ovascope.batch.pool import Pool
+from ovascope.cohort.labels import Labels, labels_from, read_labels
+from ovascope.cohort.patients import NO_PATIENT_COLUMN
 from ovascope.core.errors import OvascopeError, PatientColumnError
 from ovascope.core.progress import Job, Progress
 from ovascope.features.extractors import extractor_names, get_extractor
@@ -14,11 +16,9 @@ from ovascope.features.weights import download_notice
 from ovascope.models.manifest import AGGREGATOR_NAMES
 from ovascope.models.sharing import add_model, export_model, free_folder
 from ovascope.models.trained import TrainedModel
-from ovascope.training.labels import Labels, labels_from, read_labels
-from ovascope.training.patients import NO_PATIENT_COLUMN
 from ovascope.training.recipe import load_recipe
 from ovascope.viewer.controls import pick_features
-from ovascope.viewer.widgets import NOTE_STYLE, Grid, Part, Words, row, tooltip
+from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Grid, Label, row, tooltip
 from ovascope.viewer.worklist_tab import WorklistTab
 from ovascope.viewer.worklist_table import LABEL, PATIENT
 
@@ -26,11 +26,11 @@ _WORKLIST, _TABLE = "Those typed in the worklist", "A table…"
 _NO_PATIENTS = "None: each slide is from a different patient"
 
 
-class ModelsTab(Part):
+class ModelsTab(BaseWidget):
     def __init__(self, worklist: WorklistTab) -> None:
         super().__init__(session := worklist.session)
         self.worklist = worklist
-        self.card, self.confusion = Words(), Grid()
+        self.card, self.confusion = Label(), Grid()
         self.confusion.setToolTip(tooltip("Out of fold. A row is the true class, and a column is the model's call."))
         self.add = QPushButton("Add a model", toolTip=tooltip("A model file holds only numbers, and cannot run code."))
         self.add.setMenu(menu := QMenu(self))
@@ -81,9 +81,9 @@ class ModelsTab(Part):
         self.form.margins = (0, 0, 0, 0)
         self.form.native.layout().setSpacing(3)
         self.form.extractor.changed.connect(session.guard(self._show_download))
-        self.download, self.notes = Words(style=NOTE_STYLE), Words(style=NOTE_STYLE)
+        self.download, self.notes = Label(style=NOTE_STYLE), Label(style=NOTE_STYLE)
         self.train = self.button("Train", "Train and cross-validate a model in the background.", self._train)
-        heading = Words("Train a model on your own slides", "font-weight: bold")
+        heading = Label("Train a model on your own slides", "font-weight: bold")
         self.stack(
             self.card,
             self.confusion,
@@ -199,10 +199,10 @@ class ModelsTab(Part):
 
         def job() -> Job[tuple[TrainedModel, list[str]]]:
             yield Progress("Starting to train")
-            from ovascope.study.roster import Sources  # scikit-learn is slow to import
-            from ovascope.study.single import train_model
+            from ovascope.cohort.cohort import Sources  # scikit-learn is slow to import
+            from ovascope.training.train import train_model
 
             model, trained_on = yield from train_model(cohort[0], Sources(cohort[1]), recipe, out, pool)
-            return model, [*(f"Left out: {why}" for why in trained_on.left_out), *trained_on.roster.notes]
+            return model, [*(f"Left out: {why}" for why in trained_on.left_out), *trained_on.cohort.notes]
 
         self.session.start_batch(job(), self._trained)

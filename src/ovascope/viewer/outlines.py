@@ -62,7 +62,7 @@ class Outlines(QObject):
 
     def use(self, mode: str, cutting: bool = False) -> None:
         """Take up one of napari's tools."""
-        self.session.require_notebook()
+        self.session.require_history()
         self._show(even_if_empty=True)
         assert self.layer is not None
         self.layer.visible = True
@@ -103,7 +103,7 @@ class Outlines(QObject):
 
     def _show(self, even_if_empty: bool = False) -> None:
         slide = self.session.slide
-        if slide is None or self.session.notebook is None:
+        if slide is None or self.session.history is None:
             return
         if self.layer is None or self.layer not in self.viewer.layers:
             if not (even_if_empty or self.session.annotations):
@@ -214,7 +214,7 @@ class Outlines(QObject):
             layer.events.data.connect(self._on_other_data)
 
     def _on_other_data(self, event: Any) -> None:
-        if str(event.action) == "added" and self.session.notebook:
+        if str(event.action) == "added" and self.session.history:
             layer = event.source
             QTimer.singleShot(0, self.session.guard(lambda: self._adopt(layer)))
 

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QGridLayout, QHBoxLayout, QLabel, QWidget
 from ovascope.slides.overview import thumbnail
 from ovascope.slides.source import Pixels
 from ovascope.viewer.scene import Scene
-from ovascope.viewer.widgets import Part, pixmap, tooltip
+from ovascope.viewer.widgets import BaseWidget, pixmap, tooltip
 
 POWER_KEYS = {2: "F2", 5: "F3", 10: "F4", 20: "F5", 40: "F6"}
 _WIDTH, _HEIGHT = 140, 84
@@ -56,7 +56,7 @@ class OverviewMap(QWidget):
     mouseMoveEvent = mousePressEvent
 
 
-class Whereabouts(Part):
+class Navigator(BaseWidget):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene.session)
         self.scene, self.map = scene, OverviewMap(scene)

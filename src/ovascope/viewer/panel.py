@@ -15,17 +15,17 @@ from ovascope.viewer.controls import Controls
 from ovascope.viewer.map_tab import MapTab
 from ovascope.viewer.models_tab import ModelsTab
 from ovascope.viewer.outlines import Outlines
-from ovascope.viewer.overview_map import POWER_KEYS, Whereabouts
+from ovascope.viewer.overview_map import POWER_KEYS, Navigator
 from ovascope.viewer.result_tab import ResultTab
 from ovascope.viewer.scene import Scene
 from ovascope.viewer.session import Session
-from ovascope.viewer.widgets import Part, is_typing
+from ovascope.viewer.widgets import BaseWidget, is_typing
 from ovascope.viewer.worklist_tab import WorklistTab
 
 _WIDTH = 372
 
 
-class Panel(Part):
+class Panel(BaseWidget):
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__(session := Session())
         self.scene = scene = Scene(viewer, session)
@@ -33,7 +33,7 @@ class Panel(Part):
         self.result, self.map, self.annotate = ResultTab(session), MapTab(scene), AnnotateTab(outlines)
         self.compare, self.worklist = CompareTab(outlines), WorklistTab(session)
         self.models = ModelsTab(self.worklist)
-        self.whereabouts, self.controls = Whereabouts(scene), Controls(session)
+        self.navigator, self.controls = Navigator(scene), Controls(session)
         self.tabs = QTabWidget(usesScrollButtons=False)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 4px 3px; min-width: 0; margin: 0 1px 0 0; font-size: 12px }")
         pages = {"Result": self.result, "Map": self.map, "Annotate": self.annotate, "Compare": self.compare}
@@ -41,7 +41,7 @@ class Panel(Part):
             scroll = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
             scroll.setWidget(page)
             self.tabs.addTab(scroll, title)
-        self.stack(self.controls, self.tabs, self.controls.status, self.whereabouts, stretch=False)
+        self.stack(self.controls, self.tabs, self.controls.status, self.navigator, stretch=False)
         self.layout().setStretch(1, 1)
         self.setMinimumWidth(_WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
@@ -52,7 +52,7 @@ class Panel(Part):
             "PgDown": lambda: self.worklist.step(1),
             "PgUp": lambda: self.worklist.step(-1),
         }
-        keys |= {key: self.whereabouts.buttons[f"{power}x"].click for power, key in POWER_KEYS.items()}
+        keys |= {key: self.navigator.buttons[f"{power}x"].click for power, key in POWER_KEYS.items()}
         for key, action in keys.items():
             QShortcut(QKeySequence(key), self).activated.connect(session.guard(partial(_unless_typing, action)))
         session.told.connect(self._tell_if_hidden)

@@ -4,11 +4,11 @@ from qtpy.QtCore import QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QTextCursor
 from qtpy.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 
-from ovascope.models.decision import Stage
+from ovascope.models.prediction import Stage
 from ovascope.report import wording
 from ovascope.viewer.session import Session
-from ovascope.viewer.widgets import NOTE_STYLE, Part, Words, tooltip
-from ovascope.workspace.recall import Remarks, recall_remarks, save_remarks
+from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Label, tooltip
+from ovascope.workspace.saved_work import Remarks, save_remarks, saved_remarks
 
 _LINE = 17
 
@@ -42,13 +42,13 @@ class StageBars(QWidget):
                 painter.fillRect(QRectF(left + length * self._threshold - 1, 0, 2, _LINE), ink)
 
 
-class ResultTab(Part):
+class ResultTab(BaseWidget):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.headline = Words(style="font-size: 15px; font-weight: bold")
-        self.notes = Words(style=NOTE_STYLE)
-        self.stages = [(Words(), StageBars()) for _ in range(3)]
-        self.agreement = Words()
+        self.headline = Label(style="font-size: 15px; font-weight: bold")
+        self.notes = Label(style=NOTE_STYLE)
+        self.stages = [(Label(), StageBars()) for _ in range(3)]
+        self.agreement = Label()
         self.diagnosis = QLineEdit(placeholderText="Your diagnosis, for the report")
         self.comment = QPlainTextEdit(placeholderText="Your comment", tabChangesFocus=True)
         self.comment.setFixedHeight(52)
@@ -56,7 +56,7 @@ class ResultTab(Part):
         self.diagnosis.textEdited.connect(session.guard(self._save))
         self.comment.textChanged.connect(session.guard(self._save))
         stages = (widget for pair in self.stages for widget in pair)
-        small = Words(wording.RESEARCH_ONLY, "font-size: 10px")
+        small = Label(wording.RESEARCH_ONLY, "font-size: 10px")
         self.stack(self.headline, self.notes, *stages, self.agreement, self.diagnosis, self.comment, small)
         session.result_changed.connect(self._show_result)
         session.slide_changed.connect(session.guard(self._show_remarks))
@@ -67,21 +67,23 @@ class ResultTab(Part):
         result = self.session.result
         self.headline.tell(wording.headline(result) if result else "No result yet")
         self.notes.tell("\n".join(wording.warnings(result)) if result else "")
-        stages = result.reading.decision.shown_stages if result else ()
+        stages = result.prediction.decision.shown_stages if result else ()
         for number, (words, bars) in enumerate(self.stages):
             stage = stages[number] if number < len(stages) else None
             words.tell(
                 f"{wording.stage_title(result, stage)}: {wording.stage_sentence(stage)}" if result and stage else ""
             )
             bars.set_stage(stage)
-        rows = wording.map_rows(self.session.alignment, next(iter(result.reading.heats), None) if result else None)
-        self.agreement.tell(wording.alignment_sentence(wording.leading(rows)) if rows else "")
+        rows = wording.map_rows(
+            self.session.alignment, next(iter(result.prediction.heatmaps), None) if result else None
+        )
+        self.agreement.tell(wording.alignment_sentence(rows[0]) if rows else "")
 
     def _show_remarks(self) -> None:
         slide = self.session.slide
         self._fill(Remarks(), False)  # first, so that a failure cannot leave the last slide's words
         if slide:
-            self._fill(recall_remarks(slide, self.session.workspace), True)
+            self._fill(saved_remarks(slide, self.session.workspace), True)
 
     def _fill(self, remarks: Remarks, enabled: bool) -> None:
         self._seen = remarks

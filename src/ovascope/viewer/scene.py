@@ -8,9 +8,9 @@ from napari import Viewer
 from napari.layers import Image
 from qtpy.QtCore import QObject, Signal
 
-from ovascope.alignment.metrics import Heat
+from ovascope.analysis.alignment import Heatmap
 from ovascope.core.errors import OvascopeError
-from ovascope.core.memory import spare_lasting_objects
+from ovascope.core.runtime import spare_lasting_objects
 from ovascope.report.figures import COLOUR_MAP
 from ovascope.viewer.layers import map_layer, world_per_pixel
 from ovascope.viewer.session import Session
@@ -37,7 +37,7 @@ class Scene(QObject):
         self.stage, self.threshold, self.map_visible = 1, 0.0, True
         self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)
         self.in_grid = False  # the grid has maps of its own
-        self._drawn: tuple[Heat, float] | None = None
+        self._drawn: tuple[Heatmap, float] | None = None
         self._cells = np.empty((0, 0), np.float32)
         session.slide_changed.connect(session.guard(self._show_slide))
         session.result_changed.connect(session.guard(self._show_map))
@@ -69,9 +69,9 @@ class Scene(QObject):
             raise
 
     @property
-    def heat(self) -> Heat | None:
-        heats = self.session.result.reading.heats if self.session.result else []
-        return heats[min(self.stage, len(heats)) - 1] if heats else None
+    def heat(self) -> Heatmap | None:
+        heatmaps = self.session.result.prediction.heatmaps if self.session.result else []
+        return heatmaps[min(self.stage, len(heatmaps)) - 1] if heatmaps else None
 
     def restyle(self, **style: Any) -> None:
         """Set `stage`, `threshold`, `opacity`, `colours`, `map_visible` or `in_grid`."""
@@ -94,7 +94,7 @@ class Scene(QObject):
         if self._drawn == (heat, self.threshold) and self.map_layer in self.viewer.layers:
             return
         self._drawn = (heat, self.threshold)
-        self._cells, options = map_layer(result.slide, result.reading.patches, heat.values)
+        self._cells, options = map_layer(result.slide, result.prediction.patches, heat.values)
         data = np.where(self._cells >= self.threshold, self._cells, np.nan)
         layer = self.map_layer
         if layer is None or layer not in self.viewer.layers:

@@ -8,25 +8,27 @@ from typing import Any
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from ovascope.alignment.metrics import Alignment
-from ovascope.analysis import Result, analysing
+from ovascope.analysis.alignment import Alignment
+from ovascope.analysis.comparison import Comparison
+from ovascope.analysis.result import Result
+from ovascope.analysis.run import ModelInputs, analysing
 from ovascope.annotations.files import read_annotations
 from ovascope.annotations.regions import IGNORE, ONLY_HERE, Annotations, Region
-from ovascope.batch.calls import record_call
-from ovascope.comparison import Comparison
+from ovascope.cohort.record import SlideRecord
 from ovascope.core.errors import OvascopeError, explain
 from ovascope.core.progress import Job, Progress
-from ovascope.core.triton import import_timm
+from ovascope.core.runtime import import_timm
 from ovascope.features.extraction import is_cached
 from ovascope.features.order import Watcher
 from ovascope.models.files import known_models, load_model
 from ovascope.models.model import Model
+from ovascope.report.summary import record_call
 from ovascope.slides.isolation import keep_reader_ready
 from ovascope.slides.pyramid import build_pyramid, needs_pyramid
 from ovascope.slides.slide import Slide
-from ovascope.viewer.notebook import Notebook, open_notebook
+from ovascope.viewer.annotation_history import AnnotationHistory, open_history
 from ovascope.viewer.tasks import Runner
-from ovascope.workspace.recall import merged, recall_slide
+from ovascope.workspace.saved_work import merged
 from ovascope.workspace.store import SETTINGS, Workspace
 
 
@@ -47,7 +49,7 @@ class Session(QObject):
         self.workspace = Workspace()
         self.device = "auto"
         self.slide: Slide | None = None
-        self.notebook: Notebook | None = None  # None until the slide's saved work has been read
+        self.history: AnnotationHistory | None = None  # None until the slide's saved work has been read
         self.model: Model | None = None
         self.weights: Path | None = None
         self.result: Result | None = None
@@ -129,18 +131,18 @@ class Session(QObject):
 
         self._require_saved()
         self._when_ready = []
-        self.opening.call(f"Opening {path.name}", lambda: recall_slide(path, None, self.workspace), arrive)
+        self.opening.call(f"Opening {path.name}", SlideRecord(path).open, arrive)
 
     def _require_saved(self) -> None:
-        if self.notebook and self.notebook.at_risk:
-            self.notebook.save()  # raises if it still cannot, and the slide then stays
+        if self.history and self.history.at_risk:
+            self.history.save()  # raises if it still cannot, and the slide then stays
 
     def show(self, slide: Slide | None) -> None:
         self._require_saved()
         self._when_ready = []
         for runner in self._of_slide:
             runner.cancel()
-        self.slide, self.notebook = None, None
+        self.slide, self.history = None, None
         self._forget_results()
         self.slide_left.emit()
         self.say("")
@@ -156,14 +158,14 @@ class Session(QObject):
         if slide:
             self._recalling.call("Reading annotations", lambda: self._recall(slide), self._recalled)
 
-    def _recall(self, slide: Slide) -> tuple[Notebook, str | Exception]:
-        notebook, news = open_notebook(slide, self.workspace)
-        if notebook.annotations:
+    def _recall(self, slide: Slide) -> tuple[AnnotationHistory, str | Exception]:
+        history, news = open_history(slide, self.workspace)
+        if history.annotations:
             importlib.import_module("pandas")  # napari's first Shapes layer would, and hold up the window
-        return notebook, news
+        return history, news
 
-    def _recalled(self, outcome: tuple[Notebook, str | Exception]) -> None:
-        self.notebook, news = outcome
+    def _recalled(self, outcome: tuple[AnnotationHistory, str | Exception]) -> None:
+        self.history, news = outcome
         if isinstance(news, Exception):
             self.fail(news)
         elif news:
@@ -178,11 +180,11 @@ class Session(QObject):
         self._run_waiting()
 
     def _run_waiting(self) -> None:
-        while self._when_ready and self.notebook and not (self.opening.busy or self._recalling.busy):
+        while self._when_ready and self.history and not (self.opening.busy or self._recalling.busy):
             self.guard(self._when_ready.pop(0))()
 
     def _forget_waiting(self) -> None:
-        if self.notebook and not self.opening.busy:  # the next slide never came, and nothing of it may land on this one
+        if self.history and not self.opening.busy:  # the next slide never came, and nothing of it may land on this one
             self._when_ready = []
 
     def set_scale(self, mpp: float) -> None:
@@ -236,20 +238,21 @@ class Session(QObject):
         self._peek.cancel()
         self.watcher = Watcher()
         self.say("")
-        job = analysing(slide, model, self.annotations, self.device, self.weights, features, self.watcher)
+        inputs = [ModelInputs(model, self.weights, features)]
+        job = analysing(slide, inputs, self.annotations, self.device, self.watcher)
         self.work.start(job, self._take, self._take)
 
     def _show_if_cached(self) -> None:
         slide, model, annotations = self.slide, self.model, self.annotations
 
-        def peek(slide: Slide, model: Model) -> Job[Result | None]:
+        def peek(slide: Slide, model: Model) -> Job[list[Result]]:
             try:
                 cached = yield from is_cached(slide, model.features)
             except OvascopeError:  # told if the user asks for an analysis
-                return None
-            return (yield from analysing(slide, model, annotations, self.device)) if cached else None
+                return []
+            return (yield from analysing(slide, [ModelInputs(model)], annotations, self.device)) if cached else []
 
-        if slide and model and self.notebook and not self.work.busy:
+        if slide and model and self.history and not self.work.busy:
             self._peek.start(peek(slide, model), self._take)
 
     def catch_up(self) -> None:
@@ -257,9 +260,9 @@ class Session(QObject):
         if self.result is None or self.result.provisional:
             self._show_if_cached()
 
-    def _take(self, result: Result | None) -> None:
-        if result:
-            self._latest = result
+    def _take(self, results: list[Result]) -> None:
+        if results:
+            self._latest = results[0]
             self._refresh()
 
     def compare(self, comparison: Comparison | None) -> None:
@@ -288,7 +291,7 @@ class Session(QObject):
             _ = compared and ([other.quick_alignment for other in compared.results], compared.agreement)
             return result, compared
 
-        if self.notebook and (latest or comparison):
+        if self.history and (latest or comparison):
             self._live.start(update(), self._updated, lambda result: self._publish(result, False))
 
     def _publish(self, result: Result, measured: bool) -> None:
@@ -310,41 +313,41 @@ class Session(QObject):
 
     @property
     def annotations(self) -> Annotations:
-        return self.notebook.annotations if self.notebook else Annotations()
+        return self.history.annotations if self.history else Annotations()
 
-    def require_notebook(self) -> Notebook:
+    def require_history(self) -> AnnotationHistory:
         self.require_slide()
-        if self.notebook is None:
+        if self.history is None:
             raise OvascopeError("The slide's annotations have not been read yet. Try again in a moment.")
-        return self.notebook
+        return self.history
 
     def edit(self, regions: Iterable[Region], notes: Iterable[str] = ()) -> None:
-        self._change(lambda notebook: notebook.edit(regions, notes))
+        self._change(lambda history: history.edit(regions, notes))
 
     def undo(self) -> None:
-        self._change(Notebook.undo)
+        self._change(AnnotationHistory.undo)
 
     def redo(self) -> None:
-        self._change(Notebook.redo)
+        self._change(AnnotationHistory.redo)
 
-    def _change(self, action: Callable[[Notebook], None]) -> None:
-        notebook = self.require_notebook()
-        before = set(notebook.annotations)
-        action(notebook)
-        changed = before ^ set(notebook.annotations)
+    def _change(self, action: Callable[[AnnotationHistory], None]) -> None:
+        history = self.require_history()
+        before = set(history.annotations)
+        action(history)
+        changed = before ^ set(history.annotations)
         # One outline's numbers take a few milliseconds, so they can be in the very frame that shows it.
         quick = len(changed) <= 2 and all(region.label not in (ONLY_HERE, IGNORE) for region in changed)
         try:
             if quick and self._latest and set(self._latest.annotations) == before:
-                self._publish(self._latest.annotated(notebook.annotations), False)
+                self._publish(self._latest.annotated(history.annotations), False)
             self._refresh()
         finally:
-            self.guard(notebook.save)()
+            self.guard(history.save)()
             self.annotations_changed.emit()
 
     def load_annotations(self, path: Path) -> None:
         slide = self.require_slide()
-        self.require_notebook()
+        self.require_history()
 
         def add(found: Annotations) -> None:
             before = len(self.annotations)

@@ -38,7 +38,7 @@ ERROR_STYLE = "background: #ffe0de; color: #6b0f08; padding: 4px; border-radius:
 _MOST_NAMES = 4
 
 
-class Words(QLabel):
+class Label(QLabel):
     """Wrapped text that is never read as markup, and takes no room while empty."""
 
     def __init__(self, text: str = "", style: str = "") -> None:
@@ -113,7 +113,7 @@ def _can_edit(table: QTableWidget) -> bool:
     return not isinstance(table, Grid) and bool(table.currentIndex().flags() & Qt.ItemFlag.ItemIsEditable)
 
 
-class Part(QWidget):
+class BaseWidget(QWidget):
     """A part of the panel."""
 
     def __init__(self, session: Session) -> None:

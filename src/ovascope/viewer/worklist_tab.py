@@ -5,28 +5,28 @@ from typing import Any
 
 from qtpy.QtWidgets import QTableWidgetItem
 
-from ovascope.batch.calls import stored_call
-from ovascope.batch.predicting import Request, predict_one, tabulate
-from ovascope.batch.turns import Failure
+from ovascope.batch.pool import BatchState, Pool
+from ovascope.batch.predicting import Request, predict_slides
+from ovascope.batch.workers import Failure
+from ovascope.cohort.record import SlideRecord, read_folder
 from ovascope.core.errors import OvascopeError, explain
 from ovascope.core.files import require_writable
-from ovascope.core.progress import Job, Progress, relay
 from ovascope.report.export import report_paths
-from ovascope.report.summary import summary_file
+from ovascope.report.summary import stored_call, summary_file
 from ovascope.viewer.session import Session
-from ovascope.viewer.widgets import Part, row
+from ovascope.viewer.widgets import BaseWidget, row
 from ovascope.viewer.worklist_table import STATE, TYPED_FACTS, WorklistTable
-from ovascope.workspace.worklist import Entry, read_worklist
 
 
-class WorklistTab(Part):
+class WorklistTab(BaseWidget):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.folder: Path | None = None
-        self.entries: list[Entry] = []
-        self._problems: dict[Entry, str] = {}
-        self._running: Entry | None = None
-        self._opening: Entry | None = None
+        self.entries: list[SlideRecord] = []
+        self._problems: dict[SlideRecord, str] = {}
+        self._unreadable: dict[SlideRecord, str | None] = {}
+        self._batch = BatchState(frozenset(), {})
+        self._opening: SlideRecord | None = None
         self.open = self.button("Open folder…", "List the slides in a folder.", self._open)
         self.previous = self.button("Previous", "Open the slide before this one (Page Up).", lambda: self.step(-1))
         self.next = self.button("Next", "Open the next slide (Page Down).", lambda: self.step(1))
@@ -49,11 +49,12 @@ class WorklistTab(Part):
 
     def _open(self) -> None:
         if folder := self.ask_folder("Open a folder of slides", "slide_folder"):
-            self.session.start_batch(read_worklist(folder), lambda entries: self._fill(folder, entries))
+            self.session.start_batch(read_folder(folder), lambda entries: self._fill(folder, entries))
 
-    def _fill(self, folder: Path, entries: list[Entry]) -> None:
+    def _fill(self, folder: Path, entries: dict[SlideRecord, str | None]) -> None:
         self.table.reset_rows(len(entries))
-        self.folder, self.entries, self._problems, self._opening = folder, entries, {}, None
+        self.folder, self.entries, self._problems, self._opening = folder, list(entries), {}, None
+        self._unreadable = entries
         for number, entry in enumerate(entries):
             self.table.show_slide(number, entry.name, self._facts(entry) if entry.fingerprint else None)
         self._show_all()
@@ -70,14 +71,14 @@ class WorklistTab(Part):
         for entry in self.entries:
             self._show_entry(entry)
 
-    def _facts(self, entry: Entry) -> dict[str, Any]:
+    def _facts(self, entry: SlideRecord) -> dict[str, Any]:
         return self.session.workspace.facts(entry.fingerprint) if entry.fingerprint else {}
 
-    def _show_entry(self, entry: Entry) -> None:
+    def _show_entry(self, entry: SlideRecord) -> None:
         model, number = self.session.model, self.entries.index(entry)
-        if entry == self._running:
+        if number in self._batch.running:
             self.table.show_state(number, "Running")
-        elif problem := entry.problem or self._problems.get(entry):
+        elif problem := self._unreadable[entry] or self._problems.get(entry):
             self.table.show_state(number, "Failed", problem)
         elif call := model and stored_call(self._facts(entry), model):
             self.table.show_state(number, call.short, call.full, call.doubtful)
@@ -103,7 +104,7 @@ class WorklistTab(Part):
         for button in (self.analyse, self.export):
             button.setEnabled(bool(self.entries) and not busy)
         if not busy:
-            self._advance(None)
+            self._advance(BatchState(frozenset(), self._batch.outcomes))
 
     def _open_selected(self) -> None:
         if (number := self.table.selected_row()) is None:
@@ -115,6 +116,7 @@ class WorklistTab(Part):
             if number == self._place():
                 session.opening.cancel()
             else:
+                assert entry.path is not None
                 session.open(entry.path)
                 self._opening = entry
         finally:
@@ -137,7 +139,7 @@ class WorklistTab(Part):
             raise OvascopeError("Open a folder in the Worklist tab first.")
         place = self.table.currentRow()
         ahead = self.entries[place + 1 :] if by > 0 else self.entries[: max(place, 0)][::-1]
-        if entry := next((entry for entry in ahead if not entry.problem), None):
+        if entry := next((entry for entry in ahead if not self._unreadable[entry]), None):
             self.table.mark_row(self.entries.index(entry))
             self._open_selected()
         else:
@@ -151,7 +153,7 @@ class WorklistTab(Part):
     def typed(self, column: int) -> dict[str, str]:
         """What the user has typed in a column, by each slide's file name."""
         texts = (self.table.item(number, column).text().strip() for number in range(len(self.entries)))
-        return {entry.path.name: text for entry, text in zip(self.entries, texts, strict=True) if text}
+        return {entry.path.name: text for entry, text in zip(self.entries, texts, strict=True) if text and entry.path}
 
     def _export(self) -> None:
         self.session.require_model()
@@ -164,40 +166,26 @@ class WorklistTab(Part):
     def _start(self, out: Path | None) -> None:
         session, count = self.session, len(self.entries)
         request = Request(session.require_model().location, out, weights=session.weights, for_worklist=True)
-        self._problems = {}
+        self._problems, self._batch = {}, BatchState(frozenset(), {})
 
         def done(outcomes: list[Any]) -> None:
-            self._advance((None, outcomes[-1:]))
+            self._advance(BatchState(frozenset(), dict(enumerate(outcomes))))
             failed = f" {len(self._problems)} failed; point at 'Failed' for the cause." if self._problems else ""
             where = f" The reports and predictions.csv are in {out}." if out else ""
             session.say(f"{count - len(self._problems)} of {count} slides are done.{where}{failed}")
 
-        job = _work_through(self.entries, request, session.device)
-        session.start_batch(job, done, self._advance)
+        records = [SlideRecord(entry.path) for entry in self.entries]  # afresh, with any scale entered since
+        session.start_batch(
+            predict_slides(records, request, Pool(device=session.device, workers=1)), done, self._advance
+        )
 
-    def _advance(self, news: tuple[Entry | None, list[Any]] | None) -> None:
-        """The slide that starts now, and how the one before it ended."""
-        finished, (self._running, last) = self._running, news or (None, [])
-        if finished and last and isinstance(last[0], Failure):
-            self._problems[finished] = last[0].message
-        for entry in filter(None, (finished, self._running)):
-            self._show_entry(entry)
+    def _advance(self, now: BatchState) -> None:
+        before, self._batch = self._batch, now
+        finished = now.outcomes.keys() - before.outcomes.keys()
+        for number in finished:
+            if isinstance(outcome := now.outcomes[number], Failure):
+                self._problems[self.entries[number]] = outcome.message
+        for number in finished | (now.running ^ before.running):
+            self._show_entry(self.entries[number])
         if finished:
             self.session.catch_up()
-
-
-def _work_through(entries: list[Entry], request: Request, device: str) -> Job[list[Any]]:
-    step, outcomes = f"Working through {len(entries)} slides", list[Any]()
-
-    def overall(now: Progress) -> Progress:
-        return Progress(step, len(outcomes) + (now.done / (now.total or 1) if now.main else 0), len(entries))
-
-    for entry in entries:
-        yield Progress(step, len(outcomes), len(entries), news=(entry, outcomes[-1:]))
-        try:
-            outcomes.append((yield from relay(predict_one(entry.path, request, device), overall)))
-        except Exception as error:  # one bad slide must not stop the night's work
-            outcomes.append(Failure(explain(error)))
-    if request.out:
-        tabulate(request.out, [entry.path for entry in entries], outcomes)
-    return outcomes

@@ -1,0 +1,96 @@
+"""Every reason to withhold a call or to doubt it. No other place does either."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ovascope.features.bag import Bag
+from ovascope.models.model import Model
+from ovascope.models.prediction import NO_CARCINOMA, NO_TUMOUR, Prediction, Stage
+from ovascope.slides.tiling import FEWEST_PATCHES
+
+PROVISIONAL_FROM = 400  # patches; from 100, a quarter of the calls on test slides changed later
+_LEAST_AGREEMENT = 0.75  # of the folds
+_LEAST_TUMOUR_SHARE = 0.01  # a few stray votes are no tumour
+_SIZE_FACTOR = 4  # a maximum grows with the number of patches, so a call can turn on size alone
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """What the user is told."""
+
+    call: str | None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    stages: Sequence[Stage] = ()
+    reason: str | None = None  # why there is no call
+    doubts: Sequence[str] = ()  # why the call deserves less trust
+    gate: Stage | None = None
+    distance: float | None = None  # from the training slides
+
+    @property
+    def tumour_free(self) -> bool:
+        return self.reason in (NO_CARCINOMA, NO_TUMOUR)
+
+    @property
+    def shown_stages(self) -> Sequence[Stage]:
+        """Without a call, the subtype stages are not for people's eyes: they would pass for one."""
+        if self.call is None:
+            return [self.gate] if self.gate and self.tumour_free else []
+        return [self.gate, *self.stages] if self.gate else self.stages
+
+
+def too_few_patches(chosen: int, bag: Bag) -> Decision | None:
+    """Asked before the model runs. A bag that another tool made may be of any size."""
+    if chosen < min(FEWEST_PATCHES, len(bag)):
+        return Decision(None, reason=f"At least {FEWEST_PATCHES} patches are needed.")
+    return None
+
+
+def decide(model: Model, bag: Bag, prediction: Prediction, provisional: bool = False) -> Decision:
+    """`prediction` is the model's, of `bag`. The first reason that holds is the one to tell."""
+    # These withhold the probabilities too, which would give the subtype away.
+    if model.synthetic and not bag.synthetic:
+        return Decision(None, reason="This model was trained on synthetic slides and knows no real tissue.")
+    if bag.too_damaged:
+        return Decision(None, reason="Too much of the slide could not be read. Copy or scan it again.")
+    if provisional and len(bag) < PROVISIONAL_FROM:
+        return Decision(None, reason=f"A provisional call needs {PROVISIONAL_FROM} patches from all over.")
+    return _weigh_distance(weigh_stages(prediction), prediction, len(bag))
+
+
+def weigh_stages(prediction: Prediction) -> Decision:
+    """What follows from the gate and the stages alone."""
+    if prediction.tumour_share is not None and prediction.tumour_share < _LEAST_TUMOUR_SHARE:
+        return Decision(None, reason=NO_TUMOUR)
+    gate = prediction.gate
+    doubts = _close_calls(gate.outcome, [gate], [gate.runner_up]) if gate else []
+    if gate and gate.outcome != gate.target:
+        return Decision(None, reason=NO_CARCINOMA, gate=gate, doubts=doubts)
+    doubts += _close_calls(prediction.call, prediction.stages, prediction.rivals)
+    return Decision(prediction.call, prediction.probabilities, prediction.stages, doubts=doubts, gate=gate)
+
+
+def _close_calls(call: str, stages: Sequence[Stage], rivals: Sequence[str]) -> list[str]:
+    near = [
+        rival
+        for stage, rival in zip(stages, rivals, strict=False)
+        if stage.lead < stage.least_lead or stage.agreeing < _LEAST_AGREEMENT * stage.folds
+    ]
+    return [f"Uncertain between {', '.join([call, *near[:-1]])} and {near[-1]}."] if near else []
+
+
+def _weigh_distance(decision: Decision, prediction: Prediction, patches: int) -> Decision:
+    distance, limits = prediction.distance, prediction.limits
+    if distance is None or limits is None:
+        return decision
+    far = f"it lies {distance / limits.usual:.1f} times as far from the training slides as they do from one another"
+    if distance >= limits.refused_from:
+        cure = "Check the organ, the stain, the scale and the focus."
+        reason = f"This slide is unlike any that the model knows: {far}. {cure}"
+        return replace(decision, call=None, reason=reason, doubts=(), distance=distance)
+    doubts = list(decision.doubts)
+    if distance >= limits.flagged_from:
+        doubts.append(f"Unfamiliar slide: {far}.")
+    fewest, most = limits.patches
+    if not fewest / _SIZE_FACTOR <= patches <= most * _SIZE_FACTOR:
+        doubts.append(f"Unfamiliar size: {patches:,} patches, where the training slides had {fewest:,} to {most:,}.")
+    return replace(decision, doubts=doubts, distance=distance)

@@ -1,0 +1,1 @@
+"""Label tables, and one record for each slide."""

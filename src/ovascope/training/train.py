@@ -1,0 +1,91 @@
+"""Training one model, from a label table to its folder."""
+
+from pathlib import Path
+
+import safetensors.numpy
+
+from ovascope.batch.pool import Pool
+from ovascope.cohort.cohort import Sources
+from ovascope.cohort.labels import Labels
+from ovascope.core.cache import in_use, remove
+from ovascope.core.digests import digest_of
+from ovascope.core.files import require_writable
+from ovascope.core.folders import cache_folder
+from ovascope.core.progress import Job, Progress
+from ovascope.core.version import __version__
+from ovascope.features.extractors import find_extractor
+from ovascope.models.files import protect_model_folder, save_model
+from ovascope.models.manifest import CENTROIDS, Manifest
+from ovascope.models.seal import seal
+from ovascope.models.trained import TrainedModel, TrainingSlides
+from ovascope.training.cross_validation import Trial, cross_validate
+from ovascope.training.dataset import Dataset, build_dataset
+from ovascope.training.recipe import Recipe, one_configuration
+
+
+def train_model(
+    labels: Labels, sources: Sources, recipe: Recipe, out: Path, pool: Pool, kept_folds: int | None = None
+) -> Job[tuple[TrainedModel, Dataset]]:
+    recipe = one_configuration(recipe)
+    out = out.resolve()
+    protect_model_folder(out)
+    # Finished slides and folds wait here until the model is saved. A cluster's workers share only `out`.
+    work = out / ".unfinished" if pool.scheduler else cache_folder("training") / digest_of(str(out))[:16]
+    require_writable(out, work)
+    with in_use(work):
+        dataset = yield from build_dataset(labels, sources, recipe, work, pool)
+        configuration = (recipe.extractors[0], recipe.aggregators[0], recipe.strategies[0])
+        trial = Trial(dataset, recipe.training, *configuration, work)
+        yield from cross_validate(trial.all_fits, pool)
+        yield Progress("Saving the model")
+        model = save_trial(trial, out, kept_folds)
+    remove(work)
+    return model, dataset
+
+
+def save_trial(trial: Trial, folder: Path, kept_folds: int | None = None) -> TrainedModel:
+    """With `kept_folds`, a smaller model of only the first few, which does not know its training slides."""
+    dataset, extractor = trial.dataset, trial.extractor
+    parts = {f"stage{number}": fits for number, fits in enumerate(trial.fits, 1)}
+    if gate := trial.gate:
+        parts["gate"] = trial.gate_fits
+        gate = gate.model_copy(update={"thresholds": gate.thresholds[:kept_folds]})
+    tensors = {
+        f"{part}-fold{fit.fold}.{key}": tensor
+        for part, fits in parts.items()
+        for fit in fits[:kept_folds]
+        for key, tensor in safetensors.numpy.load(fit.network_file.read_bytes()).items()
+    }
+    summary = dataset.feature_summary(extractor, gated=gate is not None)
+    row = find_extractor(extractor)
+    manifest = Manifest(
+        name=folder.name,
+        scheme=trial.scheme,
+        aggregator=trial.aggregator,
+        features=dataset.proven.get(extractor, dataset.specs[extractor]),
+        imported_features=dataset.specs[extractor] if extractor in dataset.proven else None,
+        patch_um=dataset.patch_um.get(extractor),
+        thresholds=[fit.scores[1] for fit in trial.fits[0][:kept_folds]],
+        calibrations=trial.calibrations,
+        gate=gate,
+        why_no_gate=trial.why_no_gate,
+        familiarity=summary.limits,
+        networks_sha256="",  # until it is sealed
+        performance=trial.performance,
+        training=trial.settings.model_dump() | {"folds": dataset.recipe.folds},
+        synthetic=dataset.synthetic,
+        licence=f"Model: {dataset.recipe.licence}. Extractor: {row.licence if row else 'not stated'}.",
+        ovascope_version=__version__,
+    )
+    manifest, networks = seal(manifest, tensors | {CENTROIDS: summary.centroids})
+    return save_model(folder, manifest, networks, TrainingSlides() if kept_folds else _training_slides(trial))
+
+
+def _training_slides(trial: Trial) -> TrainingSlides:
+    dataset = trial.dataset
+    folds = {dataset.bags[trial.extractor][record].identity: fold for record, fold in dataset.folds.items()}
+    slides = TrainingSlides(digest_of("salt", list(folds)))  # unguessable without the whole cohort
+    folds |= {record.digest: fold for record, fold in dataset.folds.items() if record.digest}
+    folds |= {dataset.bags[trial.extractor][record].digest: fold for record, fold in dataset.folds.items()}
+    slides.folds.update(sorted((slides.key(identity), fold) for identity, fold in folds.items()))
+    return slides
