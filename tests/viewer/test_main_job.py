@@ -200,8 +200,8 @@ def test_reading_the_evidence(analysed):
     assert np.isfinite(scene.map_layer.data).sum() == (prediction.heatmaps[1].values >= 0.5).sum()
     user.draw("Rectangle", top, top + 20, top + 40, label="Stroma")  # so that Tumor is measured again
     assert [row for row in user.session.alignment if row.annotation == "Tumor"] == before[::2]
-    assert user.panel.annotate.metrics.horizontalHeaderItem(1).text() == "Tumor"
-    assert user.panel.annotate.metrics.item(0, 1).text() == shown
+    assert user.panel.annotate.metrics.horizontalHeaderItem(0).text() == "Tumor"
+    assert user.panel.annotate.metrics.item(0, 0).text() == shown
     QTest.mouseClick(overview := user.panel.navigator.map, LEFT, NO_KEY, QPointF(10, overview.height() / 2).toPoint())
     assert scene.camera.center[-2:] == pytest.approx((320, 76), abs=5)
 
