@@ -208,6 +208,14 @@ class Walk:
         write_annotations([*(read_annotations(file) if file.exists() else ()), box(*bounds)], file)
         self.record.added_to_file.append(bounds)
 
+    def edit_between_saving_and_a_change_to_the_file(self):
+        self.draw()
+        self.save_beside()
+        self.random.choice([self.delete_an_outline, self.undo])()
+        self.add_to_the_file_beside()
+        self._arrive(self.record)
+        self.user.open(self.record.path)
+
     def type_a_diagnosis(self):
         self.user.click(field := self.user.panel.result.diagnosis)
         field.end(False)
