@@ -233,14 +233,16 @@ def test_slides_that_were_left_are_let_go(user, slide, tmp_path):
     from ovascope.slides.slide import Slide
 
     def held():
+        """Files, readers' processes and slides. Not all descriptors, since Qt's pool of threads grows as it likes."""
         gc.collect()
-        return psutil.Process().num_fds(), sum(type(thing) is Slide for thing in gc.get_objects())
+        me = psutil.Process()
+        return len(me.open_files()), len(me.children()), sum(type(thing) is Slide for thing in gc.get_objects())
 
     counts = []
     for number in range(8):
         user.open(shutil.copy(slide, tmp_path / f"{number}.svs"))
         counts += [held()] if number in (2, 7) else []
-    assert counts[1][0] <= counts[0][0] and counts[1][1] <= counts[0][1]
+    assert np.less_equal(counts[1], counts[0]).all()
 
 
 def test_another_tools_features_off_the_grid(user, slide, ovascope, tmp_path):
