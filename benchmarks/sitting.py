@@ -9,19 +9,19 @@ from functools import partial
 from pathlib import Path
 
 import psutil
-from window import begin, idle, session, until
+from window import analysis, begin, current, idle, until
 
 
 def has_heatmap(path):
-    return session.result and session.slide.path == path
+    return analysis.result and current.slide.path == path
 
 
 slide, me = Path(sys.argv[1]), psutil.Process()
-until(lambda: session.result and idle(), lambda: begin(*sys.argv[1:]))
+until(lambda: analysis.result and idle(), lambda: begin(*sys.argv[1:]))
 seconds, megabytes, files = [], [], []
 for number in range(50):
     path = Path(shutil.copy(slide, f"{number}{slide.suffix}")).absolute()
-    seconds.append(until(partial(has_heatmap, path), partial(session.open, path))[0])
+    seconds.append(until(partial(has_heatmap, path), partial(current.open, path))[0])
     until(idle)
     megabytes.append(me.memory_info().rss / 1e6)
     files.append(me.num_fds())

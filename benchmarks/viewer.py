@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from window import idle, panel, session, until
+from window import analysis, current, idle, panel, until
 
 import ovascope
 from ovascope.analysis.result import result_of
@@ -19,23 +19,23 @@ from ovascope.slides.patches import Patches
 
 path, model, *annotations = sys.argv[1:]
 found = {}
-session.choose(ovascope.load_model(model))
-until(idle, lambda: session.open(Path(path)))
-first, _ = until(lambda: session.result, session.analyse)
-arrived = int(session.result.bag.arrived.sum())
-seconds, gaps = until(lambda: not session.work.busy)
+analysis.choose(ovascope.load_model(model))
+until(idle, lambda: current.open(Path(path)))
+first, _ = until(lambda: analysis.result, analysis.analyse)
+arrived = int(analysis.result.bag.arrived.sum())
+seconds, gaps = until(lambda: not analysis.work.busy)
 until(idle)
-rate = (len(session.result.bag) - arrived) / seconds
+rate = (len(analysis.result.bag) - arrived) / seconds
 found |= {"Event-loop gap, 99th percentile, ms": 1000 * np.percentile(gaps, 99)}
 for what, cache in (("an analysed slide", os.environ["OVASCOPE_CACHE"]), ("a new one", "empty")):
     command = [sys.executable, Path(__file__).with_name("window.py"), path, model]
     answer = subprocess.check_output(command, env=os.environ | {"OVASCOPE_CACHE": cache})
     found[f"In a window that has just opened, from choosing the model and {what} to the heatmap, s"] = float(answer)
-session.show(None)
-found["Opened again, to the heatmap, s"], _ = until(lambda: session.result, lambda: session.open(Path(path)))
+current.close()
+found["Opened again, to the heatmap, s"], _ = until(lambda: analysis.result, lambda: current.open(Path(path)))
 until(idle)
 start = time.perf_counter()
-ovascope.write_report(session.result, "r.pdf", "r.html", "r.json")
+ovascope.write_report(analysis.result, "r.pdf", "r.html", "r.json")
 found["Report in three formats, s"] = time.perf_counter() - start
 
 if annotations:  # the paper's largest slide, laid under the annotations
@@ -45,19 +45,19 @@ if annotations:  # the paper's largest slide, laid under the annotations
         np.argwhere(np.ones((186, 186)))[:34_412] * 256 + np.array([left + right, top + bottom], int) // 2 - 93 * 256
     )
     bag = replace(
-        session.result.bag,
-        features=np.resize(session.result.bag.features, (34_412, session.model.features.width)),
+        analysis.result.bag,
+        features=np.resize(analysis.result.bag.features, (34_412, analysis.model.features.width)),
         patches=Patches(corners, 256),
     )
-    session.edit(regions)
-    until(idle, lambda: session._take(result_of(session.slide, session.model, bag, session.annotations)))
+    current.edit(regions)
+    until(idle, lambda: analysis._take([result_of(current.slide, analysis.model, bag, current.annotations)]))
     delays, rng = [], np.random.default_rng(0)
     for point in rng.choice(shapely.get_coordinates([region.shape for region in regions]), 15):
         ring = shapely.get_coordinates(shapely.Point(point).buffer(rng.uniform(300, 3000)))[:-1, ::-1]
         shown, start = [], time.perf_counter()
-        session.result_changed.connect(listener := lambda shown=shown: shown.append(time.perf_counter()))
+        analysis.result_changed.connect(listener := lambda shown=shown: shown.append(time.perf_counter()))
         until(idle, lambda ring=ring: panel.outlines.layer.add_polygons([ring]))
-        session.result_changed.disconnect(listener)
+        analysis.result_changed.disconnect(listener)
         delays.append(shown[0] - start)
     found |= {
         "Edit to new numbers, median, ms": 1000 * statistics.median(delays),

@@ -14,7 +14,7 @@ from ovascope.viewer.app import give_room, panel_of
 
 panel = panel_of(napari.Viewer())
 give_room(panel)
-session = panel.session
+current, analysis = panel.current, panel.analysis
 
 
 def until(condition, action=lambda: None):
@@ -28,15 +28,15 @@ def until(condition, action=lambda: None):
 
 
 def idle():
-    return not (session._lull.isActive() or any(runner.busy for runner in session.runners))
+    return not (panel._lull.isActive() or panel.jobs.busy)
 
 
 def begin(slide, model):
-    session.choose(ovascope.load_model(model))
-    session.open(Path(slide))
-    session.when_ready(session.analyse)
+    analysis.choose(ovascope.load_model(model))
+    current.open(Path(slide))
+    current.when_ready(analysis.analyse)
 
 
 if __name__ == "__main__":
-    print(until(lambda: session.result, lambda: begin(*sys.argv[1:]))[0], flush=True)
+    print(until(lambda: analysis.result, lambda: begin(*sys.argv[1:]))[0], flush=True)
     os._exit(0)

@@ -47,7 +47,7 @@ def training(table, out):
 
 
 def saving(slide, made):
-    from ovascope.viewer.annotation_history import AnnotationHistory
+    from ovascope.viewer.state.annotation_history import AnnotationHistory
 
     history = AnnotationHistory(Workspace(), slide, Annotations(tuple(Workspace().regions(slide))))
     for _ in range(10_000):

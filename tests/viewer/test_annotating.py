@@ -41,7 +41,7 @@ def test_numbers_follow_every_edit_and_undo(analysed, slide, model):
     user = analysed
     user.draw("Rectangle", (400, 400), (600, 600), (800, 800))
     first = shown_naar(user)
-    assert user.session.alignment == analyse(slide, model, user.session.annotations).alignment
+    assert user.analysis.alignment == analyse(slide, model, user.current.annotations).alignment
     assert (
         "times as hot in Tumor" in user.panel.annotate.sentence.text() and "p =" in user.panel.annotate.sentence.text()
     )
@@ -105,7 +105,7 @@ def test_analyse_only_here_and_ignore_change_the_call(user, model, tmp_path):
     calls = []
     for label in ("Analyse only here", "Ignore"):
         user.draw("Rectangle", (20, 20), (700, 700), (1536, 1270), label=label)
-        calls.append(user.session.result.call)
+        calls.append(user.analysis.result.call)
         user.click(user.panel.annotate.undo)
     assert calls == ["HGSC", "CC"]
 
@@ -113,11 +113,11 @@ def test_analyse_only_here_and_ignore_change_the_call(user, model, tmp_path):
 def test_a_hotspot_stays_out_of_naar_even_as_tumor(analysed, slide):
     user = analysed
     user.click(user.panel.map.outline)
-    patches, heat = user.session.result.prediction.patches, user.session.result.prediction.heatmaps[0]
+    patches, heat = user.analysis.result.prediction.patches, user.analysis.result.prediction.heatmaps[0]
     user.draw("Select", tuple(patches.corners[heat.values.argmax()] + 128))
     user.click(user.panel.annotate.assign)
     user.open(slide)
-    assert (user.regions[0].label, user.regions[0].model_made, user.session.alignment) == ("Tumor", True, [])
+    assert (user.regions[0].label, user.regions[0].model_made, user.analysis.alignment) == ("Tumor", True, [])
     assert "model-made" in user.panel.annotate.areas.text()
 
 
@@ -177,7 +177,7 @@ def test_work_that_cannot_be_saved_holds_the_slide_until_it_is(user, slide, tmp_
         patch.setattr(Workspace, "change", full)
         user.draw("Polygon", *SQUARE)
         user.open(other := drawn_slide(tmp_path / "other.svs", "CC"))
-        assert user.session.slide.path == slide and "Save the annotations to a file" in user.message
+        assert user.current.slide.path == slide and "Save the annotations to a file" in user.message
     user.open(other)
     user.open(slide)
     assert len(user.regions) == 1

@@ -56,7 +56,7 @@ def test_the_next_slide_shows_whole_however_the_last_was_left(user, tmp_path, mp
 
 def test_a_read_that_hangs_leaves_the_window_alive_and_its_pixels_follow(user, tmp_path, monkeypatch):
     go, read = threading.Event(), Slide.read
-    monkeypatch.setattr("ovascope.viewer.bounded_reads.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("ovascope.viewer.layers.slide_view.PATIENCE_SECONDS", 0.5)
     user.open(save_slide(tmp_path / "a.svs", pixels := chequered(6144, 4096, 0), compression=None))
     monkeypatch.setattr(Slide, "read", lambda *given: go.wait(60) and read(*given))
     user.scene.fly_to(4160, 3008)

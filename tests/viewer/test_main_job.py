@@ -93,7 +93,7 @@ def test_the_heatmap_lies_on_its_patches_at_every_zoom(user, model, tmp_path, po
     user.scene.magnify(power)
     user.scene.restyle(opacity=1.0)
     user.settle()
-    prediction, hot = user.session.result.prediction, user.screenshot()
+    prediction, hot = user.analysis.result.prediction, user.screenshot()
     user.press(Qt.Key.Key_H)
     bare, centre = user.screenshot(), user.on_screen(768, 512)
     heat = dict(zip(map(tuple, prediction.patches.corners.tolist()), prediction.heatmaps[0].values, strict=True))
@@ -111,16 +111,16 @@ def test_provisional_then_cancel_then_finish(user, model, tmp_path, slow):
     user.choose(model)
     controls = user.panel.controls
     user.click(controls.next_step, settle=False)
-    user.wait(lambda: user.session.result)
+    user.wait(lambda: user.analysis.result)
     assert user.panel.result.headline.text() == "Provisional. No call" and "provisional" in user.scene.map_layer.name
     assert controls.bar.isVisible() and controls.step.text().startswith("Extracting")
     user.click(user.panel.map.first_screen, settle=False)
-    assert user.session.watcher.wanted(user.session.result.bag.patches).all()
+    assert user.analysis.watcher.wanted(user.analysis.result.bag.patches).all()
     user.click(controls.cancel)
     assert controls.next_step.text() == "Finish the analysis" and not controls.bar.isVisible()
     slow.set()
     user.click(controls.next_step)
-    assert user.session.result.call == "HGSC" and user.scene.map_layer.name == "Heatmap"
+    assert user.analysis.result.call == "HGSC" and user.scene.map_layer.name == "Heatmap"
 
 
 def test_changing_slide_mid_run_never_shows_the_other_slides_result(user, model, slide, tmp_path, slow):
@@ -129,18 +129,18 @@ def test_changing_slide_mid_run_never_shows_the_other_slides_result(user, model,
     user.open(slide)
     user.choose(model)
     user.click(user.panel.controls.next_step, settle=False)
-    user.wait(lambda: user.session.result)
+    user.wait(lambda: user.analysis.result)
     user.open(drawn_slide(tmp_path / "other.svs", "CC"))
     slow.set()
     user.wait(lambda: not QThreadPool.globalInstance().activeThreadCount())
     user.settle()
-    assert user.session.result is None and [layer.name for layer in user.viewer.layers] == ["other"]
+    assert user.analysis.result is None and [layer.name for layer in user.viewer.layers] == ["other"]
 
 
 def test_an_analysed_slide_comes_back_with_its_result(analysed, slide, tmp_path):
     analysed.open(drawn_slide(tmp_path / "other.svs", "CC"))
     analysed.open(slide)
-    assert analysed.session.result.call == "HGSC"
+    assert analysed.analysis.result.call == "HGSC"
 
 
 def test_mistakes_get_a_message(user, model, tmp_path):
@@ -164,7 +164,7 @@ def test_missing_weights_can_be_chosen(user, slide, model, tiny, own_folders):
     assert "needs its own tiny weights" in user.panel.controls.needs.text()
     user.analyse()
     user.click(user.panel.controls.weights, tiny.weights.path)
-    assert user.session.result.call == "HGSC"
+    assert user.analysis.result.call == "HGSC"
 
 
 def test_a_flat_image_gets_a_pyramid_and_asks_for_its_scale_once(user, model, tmp_path, own_folders):
@@ -177,15 +177,15 @@ def test_a_flat_image_gets_a_pyramid_and_asks_for_its_scale_once(user, model, tm
     user.choose(model)
     user.analyse()
     user.open(path)
-    assert user.session.slide.mpp == 0.5 and not controls.mpp.isVisible()
-    assert user.session.result.call == "HGSC"
+    assert user.current.slide.mpp == 0.5 and not controls.mpp.isVisible()
+    assert user.analysis.result.call == "HGSC"
 
 
 def test_reading_the_evidence(analysed):
     user, tab, scene = analysed, analysed.panel.map, analysed.scene
     user.draw("Rectangle", (400, 400), (600, 600), (900, 900))
     user.click(user.panel.annotate.tools["Move"])
-    prediction, before = user.session.result.prediction, user.session.alignment
+    prediction, before = user.analysis.result.prediction, user.analysis.alignment
     user.pick(tab.stage, "Stage 2")
     shown = user.panel.annotate.metrics.item(0, 0).text()
     assert shown == f"{next(row.naar for row in before if row.stage == 2):.2f}"
@@ -199,7 +199,7 @@ def test_reading_the_evidence(analysed):
     tab.threshold.setValue(50)
     assert np.isfinite(scene.map_layer.data).sum() == (prediction.heatmaps[1].values >= 0.5).sum()
     user.draw("Rectangle", top, top + 20, top + 40, label="Stroma")  # so that Tumor is measured again
-    assert [row for row in user.session.alignment if row.annotation == "Tumor"] == before[::2]
+    assert [row for row in user.analysis.alignment if row.annotation == "Tumor"] == before[::2]
     assert user.panel.annotate.metrics.horizontalHeaderItem(0).text() == "Tumor"
     assert user.panel.annotate.metrics.item(0, 0).text() == shown
     QTest.mouseClick(overview := user.panel.navigator.map, LEFT, NO_KEY, QPointF(10, overview.height() / 2).toPoint())
@@ -224,7 +224,7 @@ def test_settings_are_remembered_and_naparis_left_alone(analysed, qtbot, monkeyp
     analysed.panel.map.opacity.setValue(80)
     analysed.pick(analysed.panel.map.colours, "cividis")
     second = User(qtbot.waitUntil, monkeypatch.setattr)
-    assert (second.session.model.location, second.scene.opacity, second.scene.colours) == (str(model), 0.8, "cividis")
+    assert (second.analysis.model.location, second.scene.opacity, second.scene.colours) == (str(model), 0.8, "cividis")
     assert not get_settings().experimental.async_ and not get_settings().plugins.extension2reader
     second.leave()
 
@@ -233,7 +233,7 @@ def test_closing_the_panel_mid_analysis_loses_nothing(user, model, slide, slow):
     user.choose(model)
     user.click(user.panel.worklist.open, slide.parent)
     user.click(user.panel.controls.next_step, settle=False)
-    user.wait(lambda: user.session.result)
+    user.wait(lambda: user.analysis.result)
     user.close_panel()
     slow.set()
     user.open_panel()
@@ -258,8 +258,8 @@ def test_a_reader_that_hangs_leaves_the_window_alive_and_its_slide_open(analysed
     user.wait(lambda: user.panel.controls.step.text() == "Opening hung.svs")
     give_up.set()
     user.settle()
-    assert (user.message, user.session.slide.name, user.session.result.call) == ("The reader hung.", "new", "HGSC")
-    user.session.when_ready(user.settle)
+    assert (user.message, user.current.slide.name, user.analysis.result.call) == ("The reader hung.", "new", "HGSC")
+    user.current.when_ready(user.settle)
     assert not user.regions
 
 
@@ -296,7 +296,7 @@ def test_no_key_in_a_field_reaches_a_shortcut(user, slide):
             QTest.keyClick(field, key, modifiers)
             assert (user.scene.map_visible, user.scene.camera.zoom, user.scene.camera.synced) == (True, zoom, True)
         user.settle()
-        assert (reached, user.session.slide.name, len(user.regions)) == ([], "new", 1)
+        assert (reached, user.current.slide.name, len(user.regions)) == ([], "new", 1)
     user.press(Qt.Key.Key_Delete)
     assert reached and not user.regions
 
@@ -304,7 +304,7 @@ def test_no_key_in_a_field_reaches_a_shortcut(user, slide):
 @pytest.mark.parametrize("typed, there", [("r", "r.pdf"), ("r.pdf", "r.html")])
 def test_files_that_the_save_dialog_did_not_ask_about_are_asked_about(analysed, tmp_path, typed, there):
     user, kept = analysed, tmp_path / there
-    write_report(user.session.result, kept, remarks=Remarks("Earlier"))
+    write_report(user.analysis.result, kept, remarks=Remarks("Earlier"))
     before = kept.read_bytes()
     user.click(user.panel.controls.next_step, tmp_path / typed)
     assert there in user.questions[0] and kept.read_bytes() == before

@@ -17,7 +17,7 @@ from viewer.doubting import DOUBT, find_no_carcinoma
 
 from ovascope import load_model
 from ovascope.features.extractors import get_extractor
-from ovascope.viewer import models_tab
+from ovascope.viewer.tabs import models as models_tab
 
 
 def test_models_side_by_side(analysed, trained, model, tmp_path):
@@ -74,15 +74,15 @@ def test_worklist(user, model, trained, tmp_path):
     tab = user.panel.worklist
     user.choose(model)
     user.click(tab.open, tmp_path / "in")
-    assert user.session.slide.name == "a" and states(user) == ["Waiting", "Failed", "Waiting", "Waiting"]
+    assert user.current.slide.name == "a" and states(user) == ["Waiting", "Failed", "Waiting", "Waiting"]
     user.click(tab.analyse)
     assert states(user) == ["HGSC", "Failed", "CC", "MC"] and "3 of 4" in user.message
-    assert user.session.result.call == "HGSC"
+    assert user.analysis.result.call == "HGSC"
     user.press(Qt.Key.Key_PageDown)
-    assert (user.session.slide.name, user.session.result.call) == ("c", "CC")
+    assert (user.current.slide.name, user.analysis.result.call) == ("c", "CC")
     QTest.keyClicks(user.panel.result.diagnosis, "mine")
     user.click_cell(3, 0)
-    assert (user.session.result.call, user.panel.result.diagnosis.text()) == ("MC", "")
+    assert (user.analysis.result.call, user.panel.result.diagnosis.text()) == ("MC", "")
     user.click(tab.export, tmp_path / "out")
     assert [row["call"] for row in read_table(tmp_path / "out/predictions.csv")] == ["HGSC", "", "CC", "MC"]
     assert json.loads((tmp_path / "out/c.json").read_text())["diagnosis"] == "mine"
@@ -102,12 +102,12 @@ def test_labels_and_patients_are_typed_down_their_columns_for_the_slide_on_scree
     tab = user.panel.worklist
     user.click(tab.open, tmp_path / "in")
     user.click_cell(3, 2)
-    assert user.session.slide.name == "d"
+    assert user.current.slide.name == "d"
     user.click_cell(1, 2)
-    assert user.session.slide is None and not user.viewer.layers and "b.svs is not a slide" in user.message
+    assert user.current.slide is None and not user.viewer.layers and "b.svs is not a slide" in user.message
     user.click_cell(0, 2)
     user.type("hgsc\n")
-    assert user.session.slide.name == "c"
+    assert user.current.slide.name == "c"
     user.type("High grade\nmc\nx\n")
     user.click_cell(0, 3)
     user.type("h1\nh2\n")
@@ -136,13 +136,13 @@ def test_a_call_under_another_tissue_rule_or_scale_is_not_shown(analysed, slide,
     user = analysed
     user.click(user.panel.worklist.open, slide.parent)
     assert states(user) == ["HGSC"]
-    user.session.show(None)
+    user.current.close()
     with monkeypatch.context() as patch:
         patch.setattr("ovascope.report.summary.TISSUE_REVISION", 99)
-        user.session.model_changed.emit()
+        user.analysis.model_changed.emit()
         assert states(user) == ["Waiting"]
     user.open(slide)
-    user.session.set_scale(0.25)
+    user.current.set_scale(0.25)
     user.settle()
     assert states(user) == ["Waiting"]
 
@@ -185,14 +185,14 @@ def test_training_asks_about_missing_patients_and_keeps_the_chosen_model(user, t
     user.type("p1\np1\n")
     user.click(user.panel.models.train)
     assert len(user.questions) == 1 and trained_on == [["TCGA-AA-0001", "p1", "p1"]]
-    assert user.session.model.name == "abmil" and "A note." in user.panel.models.notes.text()
+    assert user.analysis.model.name == "abmil" and "A note." in user.panel.models.notes.text()
 
 
 @pytest.mark.parametrize("answer, patients", [(0, 6), (-1, 1)])
 def test_training_asks_which_column_is_the_patient(user, trained_on, tmp_path, monkeypatch, answer, patients):
     rows = [(f"s{number}", CLASSES[number // 4], f"x{number // 2}") for number in range(12)]
     table = write_table(tmp_path / "t.csv", rows, ("slide_id", "label", "code"))
-    monkeypatch.setattr(QInputDialog, "getItem", lambda _, title, question, choices, *rest: (choices[answer], True))
+    monkeypatch.setattr(QInputDialog, "getItem", lambda _, title, question, choices, **rest: (choices[answer], True))
     user.panel.models.form.source.value = "A table…"
     user.click(user.panel.models.train, table, tmp_path)
     assert len(set(trained_on[0])) == patients and (None in trained_on[0]) == (answer == -1)
@@ -210,9 +210,9 @@ def test_training_from_worklist_labels_then_sharing_the_model(user, cohort, tmp_
         table.item(row, 2).setText(case["label"].lower())
     tab.form.extractor.value, user.agrees = "tiny", True
     user.click(tab.train)
-    assert user.session.model.name == "my-model" and "95% interval" in tab.card.text()
+    assert user.analysis.model.name == "my-model" and "95% interval" in tab.card.text()
     assert sum(int(tab.confusion.item(r, c).text()) for r in range(3) for c in range(3)) == 18
-    assert user.session.result.prediction.decision.stages[0].folds == 1
+    assert user.analysis.result.prediction.decision.stages[0].folds == 1
     user.click(tab.export, tmp_path / "m.zip")
     user.answer(tmp_path / "m.zip")
     tab.add.menu().actions()[0].trigger()
@@ -226,7 +226,7 @@ def test_training_from_a_table_can_be_cancelled(user, cohort, own_folders):
     user.click(tab.train, cohort / "labels.csv", cohort, settle=False)
     user.wait(lambda: user.panel.controls.step.text().startswith("Extracting"))
     user.click(user.panel.controls.cancel)
-    assert user.session.model is None and not (own_folders / "data/models").exists()
+    assert user.analysis.model is None and not (own_folders / "data/models").exists()
 
 
 def test_slides_that_were_left_are_let_go(user, slide, tmp_path):
@@ -267,4 +267,42 @@ def test_another_tools_features_off_the_grid(user, slide, ovascope, tmp_path):
     user.choose(tmp_path / "m")
     user.click(user.panel.controls.next_step, file)
     shown = [user.scene.map_layer.get_value((corner[::-1] + 250) * 0.5, world=True) for corner in corners]
-    assert shown == pytest.approx(user.session.result.prediction.heatmaps[0].values)
+    assert shown == pytest.approx(user.analysis.result.prediction.heatmaps[0].values)
+
+
+def test_another_tools_features_are_asked_for_once_by_compare_and_by_the_worklist(user, slide, ovascope, tmp_path):
+    labels = feature_cohort(tmp_path, CLASSES * 5)
+    for name in ("mean", "max"):
+        recipe = ("--extractor", "a", "--aggregator", name, "--epochs", 2, "--workers", 1)
+        ovascope("train", labels, "--features", tmp_path, *recipe, "--out", tmp_path / name)
+        user.choose(tmp_path / name)
+    drawn_slide(slide.with_name("second.svs"), "CC")
+    features = np.random.default_rng(0).normal(size=(2, 20, 16))
+    files = [tmp_path / "given" / f"{name}.h5" for name in ("new", "second")]
+    for file, rows in zip(files, features, strict=True):
+        trident_file(file, rows, grid(5, 4).corners)
+    user.click(user.panel.worklist.open, slide.parent)
+    user.tick("mean", "max")
+    for answers in ([files[0]], []):
+        user.click(user.panel.compare.start, *answers)
+        assert all(np.allclose(one.bag.features, features[0], atol=1e-2) for one in user.analysis.comparison.results)
+    user.press(Qt.Key.Key_PageDown)
+    assert (user.current.slide.name, user.analysis.result) == ("second", None)
+    user.click(user.panel.worklist.analyse, tmp_path / "given")
+    assert "2 of 2" in user.message and np.allclose(user.analysis.result.bag.features, features[1], atol=1e-2)
+    user.click(user.panel.worklist.export, tmp_path / "out")
+    assert [row["slide"] for row in read_table(tmp_path / "out/predictions.csv") if row["headline"]] == [
+        "new",
+        "second",
+    ]
+
+
+def test_the_worklist_takes_given_weights_after_another_model_was_chosen(user, slide, trained, tiny, own_folders):
+    first, second = trained("max"), trained("abmil")
+    shutil.rmtree(own_folders / "data/weights")
+    user.choose(first)
+    user.analysis.given.weights[user.analysis.model.features] = tiny.weights.path  # as `view --weights` does
+    user.choose(second)
+    user.click(user.panel.worklist.open, slide.parent)
+    user.click(user.panel.worklist.analyse)
+    assert states(user) == ["HGSC"]

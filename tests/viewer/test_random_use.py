@@ -172,7 +172,7 @@ class Walk:
         self.viewer.layers.remove_selected()
         if was_slide:
             self.user.settle()
-            assert self.user.session.slide is None and self.user.panel.result.headline.text() == "No result yet"
+            assert self.user.current.slide is None and self.user.panel.result.headline.text() == "No result yet"
             self.open()
 
     def draw(self):
@@ -232,7 +232,7 @@ class Walk:
         self.user.click(self.user.panel.compare.start)
 
     def _leave_comparison(self):
-        if self.user.session.comparison:
+        if self.user.analysis.comparison:
             self.user.click(self.user.panel.compare.back)
         self.user.click(self.user.panel.navigator.buttons["Fit"])
 
@@ -244,32 +244,32 @@ class Walk:
         assert "Unexpected" not in self.user.message
 
     def _check_one_slide(self):
-        session, panel = self.user.session, self.user.panel
+        current, analysis, panel = self.user.current, self.user.analysis, self.user.panel
         docks = [dock for dock in self.user.window.findChildren(QDockWidget) if isinstance(dock.widget(), Panel)]
         assert [dock.widget() for dock in docks] == [panel] and panel.isVisible()
-        assert session.slide.path == self.record.path and panel.controls.slide_name.text() == self.record.path.stem
+        assert current.slide.path == self.record.path and panel.controls.slide_name.text() == self.record.path.stem
         assert panel.result.diagnosis.text() == self.record.diagnosis
-        assert session.model.location == str(self.model)
-        if session.result:
-            assert (session.result.slide, session.result.model) == (session.slide, session.model)
-            assert ("doubts" in panel.result.headline.text()) == bool(session.result.doubts)
+        assert analysis.model.location == str(self.model)
+        if analysis.result:
+            assert (analysis.result.slide, analysis.result.model) == (current.slide, analysis.model)
+            assert ("doubts" in panel.result.headline.text()) == bool(analysis.result.doubts)
         if panel.worklist.entries:
             assert panel.worklist.table.selected_row() == self.records.index(self.record)
 
     def _check_outlines(self):
-        for regions in (self.user.regions, Workspace().regions(self.user.session.slide.fingerprint)):
+        for regions in (self.user.regions, Workspace().regions(self.user.current.slide.fingerprint)):
             assert same_outlines([region.shape.bounds for region in regions], self.record.outlines)
 
     def _check_places(self):
         user, unit = self.user, self.record.mpp
-        shown, comparison = [layer for layer in self.viewer.layers if layer.visible], user.session.comparison
+        shown, comparison = [layer for layer in self.viewer.layers if layer.visible], user.analysis.comparison
         outline_layers = [layer for layer in shown if isinstance(layer, Shapes)]
         assert outline_layers or not self.record.outlines
         for layer in outline_layers:
             rings = [np.array([layer.data_to_world(point)[::-1] for point in ring]) / unit for ring in layer.data]
             assert same_outlines([(*ring.min(0), *ring.max(0)) for ring in rings], self.record.outlines)
         maps = [layer for layer in shown if isinstance(layer, Image) and not layer.multiscale]
-        results = comparison.results if comparison else [user.session.result]
+        results = comparison.results if comparison else [user.analysis.result]
         assert len(maps) <= (3 if comparison else 1) and self.viewer.canvas.grid.enabled == bool(comparison)
         assert len(shown) - len(maps) - len(outline_layers) == (3 if comparison else 1)
         for layer, result in zip(maps, results, strict=False):

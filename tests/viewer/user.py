@@ -40,13 +40,14 @@ class User:
         from ovascope.viewer.panel import Panel
 
         (self.panel,) = self.window.findChildren(Panel)
-        self.session, self.scene = self.panel.session, self.panel.scene
+        self.scene, self.jobs = self.panel.scene, self.panel.jobs
+        self.current, self.analysis = self.panel.current, self.panel.analysis
         give_room(self.panel)
         self.window.activateWindow()
         self.settle()
 
     def leave(self):
-        for runner in self.session.runners:
+        for runner in self.jobs.runners:
             runner.cancel()
         self.wait(lambda: not QThreadPool.globalInstance().activeThreadCount())
         self.viewer.close()
@@ -57,7 +58,7 @@ class User:
     def settle(self):
         for _ in range(2):
             QTest.qWait(15)
-            self.wait(lambda: not any(runner.busy for runner in self.session.runners))
+            self.wait(lambda: not self.jobs.busy)
 
     @property
     def message(self):
@@ -65,7 +66,7 @@ class User:
 
     @property
     def regions(self):
-        return self.session.annotations.regions
+        return self.current.annotations.regions
 
     def answer(self, *paths):
         """What the next file dialogs return."""
@@ -132,13 +133,13 @@ class User:
         self.pick(self.panel.controls.models, "Another folder", model)
 
     def analyse(self):
-        if self.session.result is None:
+        if self.analysis.result is None:
             self.click(self.panel.controls.next_step)
 
     def on_screen(self, x, y):
         """Where a level-0 pixel of the slide is on the canvas."""
         camera, size = self.scene.camera, self.viewer.canvas.viewbox_size(self.viewer.layers)
-        row, column = (np.array([y, x]) * self.session.slide.mpp - camera.center[-2:]) * camera.zoom + np.divide(
+        row, column = (np.array([y, x]) * self.current.slide.mpp - camera.center[-2:]) * camera.zoom + np.divide(
             size, 2
         )
         return QPointF(column, row)

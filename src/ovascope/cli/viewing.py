@@ -3,8 +3,9 @@
 import importlib.util
 import os
 import sys
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -22,7 +23,28 @@ def view(
     device: options.Device = "auto",
 ) -> None:
     """Open napari with the Ovascope panel."""
-    _launch(slide, model, annotations, weights, mpp, device, analyse=False)
+    from ovascope.annotations.files import read_annotations
+    from ovascope.cohort.record import SlideRecord
+    from ovascope.models.files import load_model
+
+    # A mistake in the arguments is told here, before there is a window to hide it.
+    record = SlideRecord(slide, given_mpp=mpp)
+    opened = record.open() if slide else None
+    loaded = load_model(model) if model else None
+    if annotations:
+        if opened is None:
+            raise OvascopeError("--annotations needs a slide: ovascope view SLIDE --annotations FILE.")
+        read_annotations(annotations, opened)
+    with _window(device) as session:
+        current, analysis = session.current, session.analysis
+        if chosen := loaded or analysis.model:
+            if weights:
+                analysis.given.weights[chosen.features] = weights.absolute()
+            analysis.choose(chosen)
+        if opened:
+            current.show(record, opened)
+        if annotations:
+            current.when_ready(lambda: current.load_annotations(annotations))
 
 
 def demo(
@@ -31,52 +53,35 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Analyse a synthetic slide with a model that was trained on such slides."""
-    from ovascope.demo.slides import demo_slide
-
-    path = demo_slide()
-    if out is None:
-        _launch(path, model, None, None, None, device, analyse=True)
-        return
     from ovascope.analysis.run import ModelInputs, analysing
     from ovascope.annotations.files import read_annotations
+    from ovascope.demo.slides import demo_slide
     from ovascope.models.files import load_model
     from ovascope.report.export import report_files, write_report
     from ovascope.report.wording import headline, warnings
     from ovascope.slides.opening import open_slide
 
+    path, loaded = demo_slide(), load_model(model)
+    if out is None:
+        with _window(device) as session:
+            session.analysis.choose(loaded)
+            session.current.open(path)
+            session.current.when_ready(session.analysis.analyse)
+        return
     with open_slide(path) as slide:
         files = report_files(out, slide)
         annotations = read_annotations(path.with_suffix(".geojson"))
-        (result,) = run(analysing(slide, [ModelInputs(load_model(model))], annotations, device))
+        (result,) = run(analysing(slide, [ModelInputs(loaded)], annotations, device))
         write_report(result, *files)
     print(headline(result), *files, sep="\n")
     tell(warnings(result))
 
 
-def _launch(
-    path: Path | None,
-    model: str | None,
-    annotations: Path | None,
-    weights: Path | None,
-    mpp: float | None,
-    device: str,
-    analyse: bool,
-) -> None:
-    """A mistake in the arguments is told here, before there is a window to hide it."""
-    from ovascope.annotations.files import read_annotations
-    from ovascope.cohort.record import SlideRecord
-    from ovascope.models.files import load_model
-
-    slide = SlideRecord(path, given_mpp=mpp).open() if path else None
-    loaded = load_model(model) if model else None
-    if annotations:
-        if slide is None:
-            raise OvascopeError("--annotations needs a slide: ovascope view SLIDE --annotations FILE.")
-        read_annotations(annotations, slide)
+def _window(device: str) -> AbstractContextManager[Any]:
     if not any(map(importlib.util.find_spec, ("PyQt5", "PyQt6", "PySide6"))):
         raise OvascopeError('The viewer needs Qt. In Ovascope\'s folder, run: pip install ".[pyqt5]"')
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise OvascopeError("The viewer needs a screen, and there is none. Use `predict`, or `demo --out DIR`.")
-    from ovascope.viewer.app import launch
+    from ovascope.viewer.app import own_window
 
-    launch(slide, loaded, annotations, weights, device, analyse)
+    return own_window(device)

@@ -1,14 +1,14 @@
 """Starting napari with the panel."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import napari
 from qtpy.QtWidgets import QApplication, QDialog, QDockWidget, QWidget
 
-from ovascope.models.model import Model
-from ovascope.slides.slide import Slide
 from ovascope.viewer.drops import DropTarget
 from ovascope.viewer.panel import Panel
+from ovascope.viewer.state.session import Session
 
 _MENU_DOCK = "Ovascope (Ovascope)"  # the Plugins menu's name for the dock, by which it shows and hides it
 _panels: dict[napari.Viewer, Panel] = {}
@@ -33,7 +33,7 @@ def _new_panel(viewer: napari.Viewer) -> Panel:
     panel = _panels[viewer] = Panel(viewer)
     window = viewer.window._qt_window
     DropTarget(window, lambda: panel_of(viewer))
-    window.destroyed.connect(lambda: _panels.pop(viewer).session.end())
+    window.destroyed.connect(lambda: _panels.pop(viewer).jobs.end())
     return panel
 
 
@@ -55,20 +55,11 @@ def give_room(panel: Panel) -> None:
         notice.close()
 
 
-def launch(
-    slide: Slide | None, model: Model | None, annotations: Path | None, weights: Path | None, device: str, analyse: bool
-) -> None:
+@contextmanager
+def own_window(device: str) -> Iterator[Session]:
+    """A window with the panel. Once the caller has set it up, it runs until the user closes it."""
     panel = panel_of(napari.Viewer(title="Ovascope"))
     give_room(panel)
-    session = panel.session
-    session.device = device
-    if model:
-        session.choose(model)
-    session.weights = weights
-    if slide:
-        session.show(slide)
-    if annotations:
-        session.when_ready(lambda: session.load_annotations(annotations))
-    if analyse:
-        session.when_ready(session.analyse)
+    panel.analysis.device = device
+    yield panel.session
     napari.run()

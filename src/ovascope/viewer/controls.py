@@ -1,7 +1,6 @@
 """The top of the panel: the slide, the model, and the one button for the next step."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QTimer
@@ -9,12 +8,11 @@ from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar, QWidget
 
 from ovascope.core.errors import OvascopeError, ScaleError, WeightsError
 from ovascope.core.progress import Countdown
-from ovascope.features import folders
 from ovascope.models.files import known_models, load_model
 from ovascope.report.export import ENDINGS, report_files, write_report
 from ovascope.slides import opening
-from ovascope.viewer.session import Session
-from ovascope.viewer.tasks import Runner
+from ovascope.viewer.state.jobs import Runner
+from ovascope.viewer.state.session import Session
 from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, BaseWidget, Label, choice, patterns, row, tooltip
 from ovascope.workspace.saved_work import saved_remarks
 
@@ -27,23 +25,19 @@ class Controls(BaseWidget):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._countdown = Countdown()
-        self._missing: str | None = None
         self._just_opening = QTimer(self, singleShot=True, interval=_QUICK_OPENING_MS)
-        self._just_opening.timeout.connect(self._show_state)
-        session.opening.started.connect(self._just_opening.start)
+        self.jobs.connect(self._just_opening.start, self.current.opening.started)
         self.slide_name = Label("No slide is open", "font-weight: bold")
         self.open = self.button("Open…", "Open a whole-slide image.", self.open_slide)
         self.scale = self.button("Scale…", "See or correct the slide's micrometres per pixel.", self._toggle_scale)
         self.mpp = QDoubleSpinBox(decimals=4, singleStep=0.05, maximum=8, suffix=" µm/px", specialValueText="unknown")
         self.mpp.setToolTip(tooltip("About 0.5 for a 20x scan, and 0.25 for 40x. The scanner's software tells."))
-        self.set_scale = self.button(
-            "Set scale", "Use this scale, now and later.", lambda: session.set_scale(self.mpp.value())
-        )
+        self.set_scale = self.button("Set scale", "Use this scale, now and later.", self._set_scale)
         self.scale_row = QWidget()
         self.scale_row.setLayout(row(self.mpp, self.set_scale))
         self.scale_row.layout().setContentsMargins(0, 0, 0, 0)
         self.models = choice("The trained model that gives the subtype.")
-        self.models.activated.connect(session.guard(self._pick_model))
+        self.jobs.connect(self._pick_model, self.models.activated)
         self.next_step = self.button("", "", self._take_next_step)
         self.next_step.setStyleSheet(
             "QPushButton { background: #1f6fd0; color: white; font-weight: bold; padding: 6px }"
@@ -59,82 +53,77 @@ class Controls(BaseWidget):
         self.stack(top, self.scale_row, row(QLabel("Model"), self.models), self.next_step, stretch=False)
         self.status = BaseWidget(session)  # goes under the tabs, which would otherwise jump from under the mouse
         self.status.stack(self.needs, self.step, row(self.bar, self.cancel), self.message, self.weights, stretch=False)
-        session.slide_changed.connect(self._show_slide)
-        session.told.connect(self._tell)
-        for signal in (session.model_changed, session.slide_changed, session.result_changed):
-            signal.connect(session.guard(self._check_weights))
-        for signal in (session.model_changed, session.library_changed):
-            signal.connect(self._list_models)
-        for signal in (session.result_changed, *(runner.changed for runner in session.runners)):
-            signal.connect(self._show_state)
+        jobs, current, analysis = self.jobs, self.current, self.analysis
+        jobs.told.connect(self._tell)
+        jobs.connect(self._show_slide, current.changed)
+        jobs.connect(self._check_weights, analysis.model_changed, current.changed, analysis.result_changed)
+        jobs.connect(self._list_models, analysis.model_changed, session.library_changed)
+        self._runners = (jobs.exporting, current.opening, analysis.work, jobs.batch)  # the first that is busy shows
+        jobs.connect(self._show_state, self._just_opening.timeout, *(runner.changed for runner in self._runners))
         self._show_slide()
         self._list_models()
         if (last := session.setting("model")) in session.listed_models():
-            session.guard(lambda: session.choose(load_model(last)))()
+            self.jobs.attempt(lambda: self.analysis.choose(load_model(last)))
 
     def open_slide(self) -> None:
         if path := self.ask_file("Open a slide", patterns("Slides", opening.ENDINGS), "slide_folder"):
-            self.session.open(path)
+            self.current.open(path)
 
     def export_report(self) -> None:
-        session, slide = self.session, self.session.require_slide()
-        result, comparison, annotations = session.result, session.comparison, session.require_history().annotations
-        if result is None:
-            raise OvascopeError("Analyse the slide first.")
+        slide, annotations = self.current.require_slide(), self.current.require_history().annotations
+        result, comparison = self.analysis.require_result(), self.analysis.comparison
         if not (path := self.ask_new_file("Save the report", f"{slide.name}-report.pdf", "report_folder", ENDINGS)):
             return
-        if session.exporting.busy:
+        if self.jobs.exporting.busy:
             raise OvascopeError("The last export is still being written. Try again in a moment.")
-        files, remarks = report_files(path.parent, slide, path.stem), saved_remarks(slide, session.workspace)
-        session.exporting.call(
-            "Writing the report",
-            lambda: write_report(
-                result.annotated(annotations),
-                *files,
-                remarks=remarks,
-                comparison=comparison and comparison.annotated(annotations),
-            ),
-            lambda _: session.say(f"Saved {path.stem} as PDF, HTML and JSON in {path.parent}."),
-        )
+        files = report_files(path.parent, slide, path.stem)
+        remarks = saved_remarks(slide, self.session.workspace)
+
+        def write() -> str:
+            compared = comparison and comparison.annotated(annotations)
+            write_report(result.annotated(annotations), *files, remarks=remarks, comparison=compared)
+            return f"Saved {path.stem} as PDF, HTML and JSON in {path.parent}."
+
+        self.jobs.exporting.call("Writing the report", write, self.jobs.say)
 
     def _plan(self) -> tuple[str, str, Callable[[], object]]:
         """The next step: its name, its explanation and its action."""
-        session = self.session
-        if session.slide is None:
+        model, result = self.analysis.model, self.analysis.result
+        if self.current.slide is None:
             return "Open a slide…", "Or drop one on the window.", self.open_slide
-        if session.model is None:
+        if model is None:
             return "Choose a model…", "The Models tab adds or trains one.", self.models.showPopup
-        if session.result and (session.work.busy or not session.result.provisional):
-            name = "Export provisional report…" if session.result.provisional else "Export report…"
+        if result and (self.analysis.work.busy or not result.provisional):
+            name = "Export provisional report…" if result.provisional else "Export report…"
             return name, "Save the report as PDF, HTML and JSON.", self.export_report
-        if session.model.features.imported:
-            return "Choose the feature file…", "This model takes another tool's features.", partial(pick_features, self)
-        name = "Download and analyse" if self._missing else "Analyse"
-        if session.result:
+        if model.features.imported:
+            return "Choose the feature file…", "This model takes another tool's features.", self.pick_features
+        name = "Download and analyse" if self.needs.text() else "Analyse"
+        if result:
             name = "Finish the analysis"
-        return name, "Find the tissue, read it patch by patch, and apply the model.", session.analyse
+        return name, "Find the tissue, read it patch by patch, and apply the model.", self.analysis.analyse
 
     def _take_next_step(self) -> None:
-        if not self.session.opening.busy:  # the step would be taken on the slide that is about to go
+        if not self.current.opening.busy:  # the step would be taken on the slide that is about to go
             self._plan()[2]()
 
     def _running(self) -> Runner | None:
-        session = self.session
-        opening = [] if self._just_opening.isActive() else [session.opening]
-        return next((r for r in (session.exporting, *opening, session.work, session.batch) if r.busy), None)
+        quiet = self.current.opening if self._just_opening.isActive() else None
+        return next((runner for runner in self._runners if runner.busy and runner is not quiet), None)
 
     def _cancel(self) -> None:
         if runner := self._running():
             runner.cancel()
 
     def _show_state(self) -> None:
-        session, runner = self.session, self._running()
+        runner = self._running()
         name, tip, _ = self._plan()
         self.next_step.setText(name)
         self.next_step.setToolTip(tooltip(tip))
-        self.next_step.setEnabled(runner is not session.opening and not (session.work.busy and session.result is None))
+        awaiting_result = self.analysis.work.busy and self.analysis.result is None
+        self.next_step.setEnabled(runner is not self.current.opening and not awaiting_result)
         self.bar.setVisible(runner is not None)
-        self.cancel.setVisible(runner is not None and runner is not session.exporting)
+        self.cancel.setVisible(runner is not None and runner is not self.jobs.exporting)
         if runner is None or (progress := runner.progress) is None:
             self._countdown = Countdown()
             self.step.tell("Starting…" if runner else "")
@@ -145,7 +134,7 @@ class Controls(BaseWidget):
         self.bar.setValue(round(1000 * progress.done / (progress.total or 1)))
 
     def _show_slide(self) -> None:
-        slide = self.session.slide
+        slide = self.current.slide
         self.slide_name.tell(slide.name if slide else "No slide is open")
         self.slide_name.setToolTip(tooltip(str(slide.path) if slide else ""))
         self.scale.setVisible(slide is not None)
@@ -153,30 +142,31 @@ class Controls(BaseWidget):
         self.mpp.setValue((slide.mpp if slide else None) or 0)
         if slide:
             scale = [] if slide.mpp else ["This slide states no believable scale. Enter it above to analyse the slide."]
-            self.session.say(" ".join([*scale, *slide.source.notes]))
-        self._show_state()
+            self.jobs.say(" ".join([*scale, *slide.source.notes]))
 
     def _check_weights(self) -> None:
-        session = self.session
-        self._missing = session.model.missing() if session.model and not (session.result or session.weights) else None
-        self.needs.tell(self._missing or "")
+        model = self.analysis.model
+        missing = self.analysis.given.missing(model) if model and not self.analysis.result else None
+        self.needs.tell(missing or "")
         self._show_state()
+
+    def _set_scale(self) -> None:
+        self.current.set_scale(self.mpp.value())
 
     def _toggle_scale(self) -> None:
         self.scale_row.setVisible(self.scale_row.isHidden())
 
     def _tell(self, words: str, error: BaseException | None) -> None:
         self.message.setStyleSheet(f"QLabel {{ {ERROR_STYLE if error else NOTE_STYLE} }}")
-        self.message.tell(
-            words if len(words) < _LONGEST_MESSAGE else f"{words[:_LONGEST_MESSAGE]}… (point here for all)"
-        )
+        shown = words if len(words) < _LONGEST_MESSAGE else f"{words[:_LONGEST_MESSAGE]}… (point here for all)"
+        self.message.tell(shown)
         self.message.setToolTip(tooltip(words))
         self.weights.setVisible(isinstance(error, WeightsError))
         if isinstance(error, ScaleError):
             self.scale_row.show()
 
     def _list_models(self) -> None:
-        model = self.session.model
+        model = self.analysis.model
         self.models.clear()
         self.models.addItem("None chosen", None)
         for location, title in self.session.listed_models().items():
@@ -184,7 +174,7 @@ class Controls(BaseWidget):
         self.models.addItem(_BROWSE, _BROWSE)
         if model:
             self.models.setCurrentIndex(self.models.findData(model.location))
-            self.models.setToolTip(tooltip("\n".join(f"{key}: {value}" for key, value in model.card().items())))
+            self.models.setToolTip(tooltip(model.card_text()))
         self._show_state()
 
     def _pick_model(self) -> None:
@@ -196,19 +186,11 @@ class Controls(BaseWidget):
             recent = [model.location] if model and model.location not in known_models().values() else []
             recent = [*recent, *(name for name in session.setting("recent_models", []) if Path(name).is_dir())]
             session.remember(model=model and model.location, recent_models=list(dict.fromkeys(recent))[:8])
-            session.choose(model)
+            self.analysis.choose(model)
         finally:
             self._list_models()
 
     def _pick_weights(self) -> None:
-        if path := self.ask_file(
-            "Choose the extractor's weights", "Weights (*.safetensors *.bin *.pth *.pt)", "weights"
-        ):
-            self.session.weights = path
-            self.session.analyse()
-
-
-def pick_features(part: BaseWidget) -> None:
-    part.session.require_slide()
-    if path := part.ask_file("Choose this slide's features", patterns("Features", folders.ENDINGS), "features"):
-        part.session.analyse(path)
+        kinds = "Weights (*.safetensors *.bin *.pth *.pt)"
+        if path := self.ask_file("Choose the extractor's weights", kinds, "weights"):
+            self.analysis.retry_with(path)

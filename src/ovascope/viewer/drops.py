@@ -39,28 +39,27 @@ class DropTarget(QObject):
 
 def take_files(panel: BaseWidget, paths: Sequence[Path]) -> None:
     """Open the first slide among them, and load the annotations onto it, or else onto the open slide."""
-    panel.session.guard(partial(_take, panel, paths))()
+    panel.jobs.attempt(lambda: _take(panel, paths))
 
 
 def _take(panel: BaseWidget, paths: Sequence[Path]) -> None:
-    session = panel.session
     if slides := [path for path in paths if not _is_annotations(path)]:
-        session.open(slides[0])
-    elif not (session.slide or session.opening.busy):
+        panel.current.open(slides[0])
+    elif not (panel.current.slide or panel.current.opening.busy):
         raise OvascopeError(f"{paths[0].name} is not a slide. Open its slide first, and then drop it again.")
     for path in filter(_is_annotations, paths):
-        session.when_ready(partial(_load, panel, path))
+        panel.current.when_ready(partial(_load, panel, path))
 
 
 def _load(panel: BaseWidget, path: Path) -> None:
-    slide = panel.session.require_slide()
+    slide = panel.current.require_slide()
     names = [opening.slide_name(file) for file in path.parent.iterdir() if _is_slide(file)]
     owners = [name for name in names if path.name.startswith(tuple(name + end for end in (".", *opening.MASK_MARKS)))]
     if owners and slide.name not in owners:
         question = f"{path.name} is named after the slide {owners[0]}. Add its outlines to {slide.name} all the same?"
-        if not panel.confirm("Load annotations", question) or panel.session.slide is not slide:
+        if not panel.confirm("Load annotations", question) or panel.current.slide is not slide:
             return
-    panel.session.load_annotations(path)
+    panel.current.load_annotations(path)
 
 
 def _is_annotations(path: Path) -> bool:

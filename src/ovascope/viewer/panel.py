@@ -5,35 +5,45 @@ from functools import partial
 
 import napari
 from napari.utils.notifications import show_warning
-from qtpy.QtCore import QEvent, QSize
+from qtpy.QtCore import QEvent, QSize, QTimer
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QFrame, QScrollArea, QShortcut, QSizePolicy, QTabWidget
 
-from ovascope.viewer.annotate_tab import AnnotateTab
-from ovascope.viewer.compare_tab import CompareTab
+from ovascope.core.runtime import import_timm
 from ovascope.viewer.controls import Controls
-from ovascope.viewer.map_tab import MapTab
-from ovascope.viewer.models_tab import ModelsTab
-from ovascope.viewer.outlines import Outlines
-from ovascope.viewer.overview_map import POWER_KEYS, Navigator
-from ovascope.viewer.result_tab import ResultTab
-from ovascope.viewer.scene import Scene
-from ovascope.viewer.session import Session
+from ovascope.viewer.layers.outlines import Outlines
+from ovascope.viewer.layers.scene import Scene
+from ovascope.viewer.navigator import POWER_KEYS, Navigator
+from ovascope.viewer.state.session import Session
+from ovascope.viewer.tabs.annotate import AnnotateTab
+from ovascope.viewer.tabs.compare import CompareTab
+from ovascope.viewer.tabs.map import MapTab
+from ovascope.viewer.tabs.models import ModelsTab
+from ovascope.viewer.tabs.result import ResultTab
+from ovascope.viewer.tabs.worklist import WorklistTab
+from ovascope.viewer.threads import in_thread
 from ovascope.viewer.widgets import BaseWidget, is_typing
-from ovascope.viewer.worklist_tab import WorklistTab
 
-_WIDTH = 372
+_WIDTH_PX = 372
+_LULL_MS = 300
 
 
 class Panel(BaseWidget):
     def __init__(self, viewer: napari.Viewer) -> None:
-        super().__init__(session := Session())
-        self.scene = scene = Scene(viewer, session)
-        self.outlines = outlines = Outlines(scene)
-        self.result, self.map, self.annotate = ResultTab(session), MapTab(scene), AnnotateTab(outlines)
-        self.compare, self.worklist = CompareTab(outlines), WorklistTab(session)
+        super().__init__(session := Session(spawn=in_thread))
+        self._lull, self._warming = QTimer(self, interval=_LULL_MS), self.jobs.runner()
+        self.jobs.connect(self._warm_up, self._lull.timeout)
+        self.jobs.connect(self._lull.start, self.analysis.model_changed)
+        self.scene = Scene(viewer, session)
+        self.outlines = Outlines(self.scene)
+        self.result = ResultTab(session)
+        self.map = MapTab(self.scene)
+        self.annotate = AnnotateTab(self.outlines)
+        self.compare = CompareTab(self.outlines)
+        self.worklist = WorklistTab(session)
         self.models = ModelsTab(self.worklist)
-        self.navigator, self.controls = Navigator(scene), Controls(session)
+        self.navigator = Navigator(self.scene)
+        self.controls = Controls(session)
         self.tabs = QTabWidget(usesScrollButtons=False)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 4px 3px; min-width: 0; margin: 0 1px 0 0; font-size: 12px }")
         pages = {"Result": self.result, "Map": self.map, "Annotate": self.annotate, "Compare": self.compare}
@@ -43,22 +53,29 @@ class Panel(BaseWidget):
             self.tabs.addTab(scroll, title)
         self.stack(self.controls, self.tabs, self.controls.status, self.navigator, stretch=False)
         self.layout().setStretch(1, 1)
-        self.setMinimumWidth(_WIDTH)
+        self.setMinimumWidth(_WIDTH_PX)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         keys: dict[str, Callable[[], object]] = {
             "H": self.map.flick,
-            "Ctrl+Z": session.undo,
-            "Ctrl+Shift+Z": session.redo,
+            "Ctrl+Z": self.current.undo,
+            "Ctrl+Shift+Z": self.current.redo,
             "PgDown": lambda: self.worklist.step(1),
             "PgUp": lambda: self.worklist.step(-1),
         }
         keys |= {key: self.navigator.buttons[f"{power}x"].click for power, key in POWER_KEYS.items()}
         for key, action in keys.items():
-            QShortcut(QKeySequence(key), self).activated.connect(session.guard(partial(_unless_typing, action)))
-        session.told.connect(self._tell_if_hidden)
+            self.jobs.connect(partial(_unless_typing, action), QShortcut(QKeySequence(key), self).activated)
+        self.jobs.told.connect(self._tell_if_hidden)
+
+    def _warm_up(self) -> None:
+        """Import what an analysis needs while the user is finding a slide. It would slow any other job."""
+        if not self.jobs.busy:
+            self._lull.stop()
+            if self.analysis.model:
+                self._warming.call("Loading torch", import_timm, lambda _: None)
 
     def sizeHint(self) -> QSize:
-        return QSize(_WIDTH, 600)
+        return QSize(_WIDTH_PX, 600)
 
     def event(self, event: QEvent) -> bool:
         # Keys that a field has no use for pass through here, on their way to the shortcuts and to napari.

@@ -15,14 +15,15 @@ def _read(path: str | list[str]) -> list[Any]:
     from ovascope.core.progress import finish
     from ovascope.slides.opening import open_slide
     from ovascope.slides.pyramid import build_pyramid, needs_pyramid
-    from ovascope.viewer.layers import slide_layer
+    from ovascope.slides.zoom import zoom_levels
+    from ovascope.viewer.layers.placement import slide_options
 
     paths = [Path(name) for name in (path if isinstance(path, list) else [path])]
     viewer = napari.current_viewer()
     if viewer is None:  # no window, so no panel: the layer is all there is
         slide = open_slide(paths[0])
-        data, options = slide_layer(finish(build_pyramid(slide)) if needs_pyramid(slide) else slide)
-        return [(data, options, "image")]
+        slide = finish(build_pyramid(slide)) if needs_pyramid(slide) else slide
+        return [(zoom_levels(slide), slide_options(slide), "image")]
     from ovascope.viewer.app import panel_of
     from ovascope.viewer.drops import take_files
 

@@ -29,26 +29,26 @@ from qtpy.QtWidgets import (
 )
 
 from ovascope.annotations.regions import Colour
+from ovascope.features import folders
+from ovascope.models.model import Model
 from ovascope.slides.source import Pixels
-from ovascope.viewer.session import Session
+from ovascope.viewer.state.session import Session
 
 NOTE_PAPER, NOTE_INK = "#fff3d6", "#3a2c00"
 NOTE_STYLE = f"background: {NOTE_PAPER}; color: {NOTE_INK}; padding: 4px; border-radius: 3px"
 ERROR_STYLE = "background: #ffe0de; color: #6b0f08; padding: 4px; border-radius: 3px"
 _MOST_NAMES = 4
+_WIDEST_HEADING_PX = 150
 
 
 class Label(QLabel):
     """Wrapped text that is never read as markup, and takes no room while empty."""
 
     def __init__(self, text: str = "", style: str = "") -> None:
-        super().__init__()
-        self.setTextFormat(Qt.TextFormat.PlainText)
-        self.setWordWrap(True)
+        super().__init__(text, textFormat=Qt.TextFormat.PlainText, wordWrap=True)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setMinimumWidth(1)  # a long file name must not widen the panel
         self.setStyleSheet(style and f"QLabel {{ {style} }}")
-        self.setText(text)
         if not text:
             self.hide()
 
@@ -61,13 +61,12 @@ class Grid(QTableWidget):
     """A read-only table that is exactly as tall as its rows."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(wordWrap=False)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setStyleSheet("QHeaderView::section { padding: 1px }")
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a doubt's mark comes last
-        self.setWordWrap(False)
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.horizontalHeader().setMinimumSectionSize(24)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
@@ -83,16 +82,17 @@ class Grid(QTableWidget):
             self.setRowCount(len(rows) - 1)
             self.setColumnCount(len(rows[0]) - 1)
             self.setHorizontalHeaderLabels(list(rows[0][1:]))
-            self.setVerticalHeaderLabels([row[0][:16] for row in rows[1:]])
-            for number, row in enumerate(rows[1:]):
-                for column, text in enumerate(row[1:]):
+            for number, (heading, *texts) in enumerate(rows[1:]):
+                shown = self.fontMetrics().elidedText(heading, Qt.TextElideMode.ElideMiddle, _WIDEST_HEADING_PX)
+                self.setVerticalHeaderItem(number, cell(shown, heading if shown != heading else ""))
+                for column, text in enumerate(texts):
                     self.setItem(number, column, cell(text))
             self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 4)
 
 
 def cell(text: str, tip: str | None = None) -> QTableWidgetItem:
     item = QTableWidgetItem(text)
-    item.setToolTip(tooltip(tip or text))
+    item.setToolTip(tooltip(text if tip is None else tip))
     return item
 
 
@@ -104,13 +104,9 @@ def tooltip(text: str) -> str:
 def is_typing() -> bool:
     """Whether the keyboard is in a field. A table's cell is one even before its editor opens."""
     focus = QApplication.focusWidget()
-    if isinstance(focus, QAbstractItemView):
-        return isinstance(focus, QTableWidget) and _can_edit(focus)
+    if isinstance(focus, QTableWidget) and not isinstance(focus, Grid):
+        return bool(focus.currentIndex().flags() & Qt.ItemFlag.ItemIsEditable)
     return isinstance(focus, QLineEdit | QPlainTextEdit | QTextEdit | QAbstractSpinBox | QComboBox)
-
-
-def _can_edit(table: QTableWidget) -> bool:
-    return not isinstance(table, Grid) and bool(table.currentIndex().flags() & Qt.ItemFlag.ItemIsEditable)
 
 
 class BaseWidget(QWidget):
@@ -118,20 +114,20 @@ class BaseWidget(QWidget):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self.session = session
+        self.session, self.jobs = session, session.jobs
+        self.current, self.analysis = session.current, session.analysis
 
     def button(self, text: str, tip: str, action: Callable[[], object]) -> QPushButton:
-        button = QPushButton(text)
-        button.setToolTip(tooltip(tip))
-        button.clicked.connect(self.session.guard(action))
+        button = QPushButton(text, toolTip=tooltip(tip))
+        self.jobs.connect(action, button.clicked)
         return button
 
     def stack(self, *items: QWidget | QLayout, stretch: bool = True) -> None:
-        layout = QVBoxLayout(self)
+        layout = QVBoxLayout(self, spacing=4)
         layout.setContentsMargins(3, 3, 3, 3)
-        layout.setSpacing(4)
         for item in items:
-            layout.addLayout(item) if isinstance(item, QLayout) else layout.addWidget(item)
+            add = layout.addLayout if isinstance(item, QLayout) else layout.addWidget
+            add(item)
         if stretch:
             layout.addStretch()
 
@@ -151,6 +147,18 @@ class BaseWidget(QWidget):
             return path
         return path if self.may_replace([path, *map(path.with_suffix, other_endings)]) else None
 
+    def ask_features(self, model: Model) -> bool:
+        """Whether the user has given the open slide's feature file for this model."""
+        slide = self.current.require_slide()
+        title = f"Choose the features of {slide.name} for {model.title}"
+        if path := self.ask_file(title, patterns("Features", folders.ENDINGS), "features"):
+            self.analysis.given.feature_files(slide)[model.features] = path
+        return path is not None
+
+    def pick_features(self) -> None:
+        if self.ask_features(self.analysis.require_model()):
+            self.analysis.analyse()
+
     def may_replace(self, paths: Iterable[Path]) -> bool:
         existing = [path for path in dict.fromkeys(paths) if path.exists()]
         if not existing:
@@ -166,30 +174,27 @@ class BaseWidget(QWidget):
 
     def ask_folder(self, title: str, memory: str) -> Path | None:
         name = QFileDialog.getExistingDirectory(self, title, self.session.setting(memory, ""))
-        if name:
-            self.session.remember(**{memory: name})
-        return Path(name) if name else None
+        return self._chosen(name, memory)
 
     def _chosen(self, name: str, memory: str) -> Path | None:
-        if name:
-            self.session.remember(**{memory: str(Path(name).parent)})
-        return Path(name) if name else None
+        if not name:
+            return None
+        path = Path(name)
+        self.session.remember(**{memory: str(path if path.is_dir() else path.parent)})
+        return path
 
 
 def row(*widgets: QWidget) -> QHBoxLayout:
-    layout = QHBoxLayout()
-    layout.setSpacing(4)
+    layout = QHBoxLayout(spacing=4)
     for widget in widgets:
         layout.addWidget(widget)
     return layout
 
 
 def choice(tip: str) -> QComboBox:
-    box = QComboBox()
-    box.setToolTip(tooltip(tip))
+    box = QComboBox(toolTip=tooltip(tip), minimumContentsLength=6)
     box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setMinimumContentsLength(6)
     box.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, a key that is meant for the slide would choose again
     return box
 

@@ -12,10 +12,10 @@ from ovascope.analysis.alignment import Heatmap
 from ovascope.core.errors import OvascopeError
 from ovascope.core.runtime import spare_lasting_objects
 from ovascope.report.figures import COLOUR_MAP
-from ovascope.viewer.layers import map_layer, world_per_pixel
-from ovascope.viewer.session import Session
-from ovascope.viewer.slide_view import SlideView
-from ovascope.viewer.view_guard import ViewGuard
+from ovascope.viewer.layers.placement import map_layer, world_per_pixel
+from ovascope.viewer.layers.slide_view import SlideView
+from ovascope.viewer.layers.view_guard import ViewGuard
+from ovascope.viewer.state.session import Session
 
 _UM_PER_SCREEN_PX_AT_1X = 10  # so that 20x shows a 20x scan pixel for pixel
 _FILL = 0.95  # of the canvas, by a whole slide
@@ -28,26 +28,27 @@ class Scene(QObject):
 
     def __init__(self, viewer: Viewer, session: Session) -> None:
         super().__init__()
-        self.viewer, self.session = viewer, session
+        self.viewer, self.session, self.jobs = viewer, session, session.jobs
+        self.current, self.analysis = session.current, session.analysis
         self.camera = viewer.scene.camera
-        self.guard = ViewGuard(viewer, session)
+        self.guard = ViewGuard(viewer, self.current)
         self._view = SlideView(self.guard)
-        self._view.slow.connect(lambda: session.say("The slide is slow to read. What is grey has not been read."))
+        self._view.slow.connect(lambda: self.jobs.say("The slide is slow to read. What is grey has not been read."))
         self.map_layer: Image | None = None
         self.stage, self.threshold, self.map_visible = 1, 0.0, True
         self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)
         self.in_grid = False  # the grid has maps of its own
         self._drawn: tuple[Heatmap, float] | None = None
         self._cells = np.empty((0, 0), np.float32)
-        session.slide_changed.connect(session.guard(self._show_slide))
-        session.result_changed.connect(session.guard(self._show_map))
-        self.camera.events.zoom.connect(self._on_move)
+        self.jobs.connect(self._show_slide, self.current.changed)
+        self.jobs.connect(self._show_map, self.analysis.result_changed)
+        self.camera.events.zoom.connect(lambda _: self.moved.emit())
         self.camera.events.center.connect(self._on_pan)
         viewer.cursor.events.position.connect(self._on_point)
         self.guard.deleted.connect(self._on_deleted)
 
     def _show_slide(self) -> None:
-        self._view.show(self.session.slide)
+        self._view.show(self.current.slide)
         self.guard.restore()
         self.fit()
 
@@ -57,20 +58,20 @@ class Scene(QObject):
 
     def _on_deleted(self, layer: Any) -> None:
         if layer is self.slide_layer:
-            self.session.guard(self._close_slide)()
+            self.jobs.attempt(self._close_slide)
         elif layer is self.map_layer:
             self.restyle(map_visible=False)
 
     def _close_slide(self) -> None:
         try:
-            self.session.show(None)
+            self.current.close()
         except OvascopeError:  # its annotations cannot be saved, so it stays
             self._show_slide()
             raise
 
     @property
     def heat(self) -> Heatmap | None:
-        heatmaps = self.session.result.prediction.heatmaps if self.session.result else []
+        heatmaps = self.analysis.result.prediction.heatmaps if self.analysis.result else []
         return heatmaps[min(self.stage, len(heatmaps)) - 1] if heatmaps else None
 
     def restyle(self, **style: Any) -> None:
@@ -84,7 +85,7 @@ class Scene(QObject):
         self.map_changed.emit()
 
     def _show_map(self) -> None:
-        result, heat = self.session.result, self.heat
+        result, heat = self.analysis.result, self.heat
         unwanted = not self.map_visible and self.map_layer not in self.viewer.layers
         if result is None or heat is None or self.in_grid or unwanted:
             self.guard.discard(self.map_layer)
@@ -126,16 +127,13 @@ class Scene(QObject):
         self.pointed.emit(value)
 
     def _on_pan(self) -> None:
-        if self.session.slide:
+        if self.current.slide:
             self._view.cover(*self.on_screen().bounds)
-        self._on_move()
-
-    def _on_move(self) -> None:
         self.moved.emit()
 
     @property
     def magnification(self) -> float | None:
-        slide = self.session.slide
+        slide = self.current.slide
         return self.camera.zoom * _UM_PER_SCREEN_PX_AT_1X if slide and slide.mpp else None
 
     def magnify(self, power: float) -> None:
@@ -144,21 +142,21 @@ class Scene(QObject):
 
     def fit(self) -> None:
         """Show the whole slide. napari's own reset would make room for hidden layers too."""
-        if slide := self.session.slide:
+        if slide := self.current.slide:
             size = np.array([slide.height, slide.width]) * world_per_pixel(slide)
             self.camera.zoom = _FILL * min(self.viewer.canvas.viewbox_size(self.viewer.layers) / size)
             self.camera.center = tuple(size / 2)
 
     def fly_to(self, x: float, y: float, side: float | None = None) -> None:
         """Centre on a level-0 pixel, and zoom to show `side` pixels."""
-        unit = world_per_pixel(self.session.require_slide())
+        unit = world_per_pixel(self.current.require_slide())
         self.camera.center = (y * unit, x * unit)
         if side:
             self.camera.zoom = min(self.viewer.canvas.viewbox_size(self.viewer.layers)) / (side * unit)
 
     def on_screen(self) -> shapely.Polygon:
         """In level-0 pixels."""
-        unit = world_per_pixel(self.session.require_slide())
+        unit = world_per_pixel(self.current.require_slide())
         y, x = np.array(self.camera.center[-2:]) / unit
         down, across = np.array(self.viewer.canvas.viewbox_size(self.viewer.layers)) / (2 * self.camera.zoom * unit)
         return shapely.box(x - across, y - down, x + across, y + down)

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from ovascope.annotations.regions import Annotations
 from ovascope.slides.patches import Patches
-from ovascope.viewer.layers import map_layer, placement
-from ovascope.viewer.outlines import Outlines
-from ovascope.viewer.rings import rings_of
-from ovascope.viewer.shapes import add_rings, empty_layer, near_enough
+from ovascope.viewer.layers.outlines import Outlines
+from ovascope.viewer.layers.placement import map_layer, placement, slide_options
+from ovascope.viewer.layers.rings import add_rings, empty_layer, near_enough, rings_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +20,10 @@ class Cell:
     patches: Patches
     values: NDArray  # from 0 to 1, or a colour for each patch
     signed: bool = False  # from -1 to 1
+
+    @property
+    def kind(self) -> tuple[int, bool]:
+        return self.values.ndim, self.signed
 
 
 class SideBySide:
@@ -32,26 +35,18 @@ class SideBySide:
         self._cells: Sequence[Cell] = ()
         self._added: list[Any] = []
         self._mirrored: tuple[Annotations, float] | None = None
-        session = self.scene.session
-        for signal in (session.annotations_changed, outlines.lines_fitted):
-            signal.connect(session.guard(self._mirror))
+        self.scene.jobs.connect(self._mirror, self.scene.current.annotations_changed, outlines.lines_fitted)
         self.scene.map_changed.connect(self._restyle)
         self.scene.guard.deleted.connect(self._on_deleted)
 
     def _on_deleted(self, layer: Any) -> None:
         if layer in self.scene.guard.cells:  # the rest would slip into one another's cells
-            self.scene.session.compare(None)
+            self.scene.analysis.end_comparison()
 
     def show(self, cells: Sequence[Cell]) -> None:
-        slide, layers, guard = self.scene.session.require_slide(), self.viewer.layers, self.scene.guard
-        if (
-            len(cells) == len(self.maps)
-            and all(layer in layers for layer in self._added)
-            and all(
-                new.values.ndim == old.values.ndim and new.signed == old.signed
-                for new, old in zip(cells, self._cells, strict=True)
-            )
-        ):
+        slide, layers, guard = self.scene.current.require_slide(), self.viewer.layers, self.scene.guard
+        laid_out = [cell.kind for cell in self._cells] if self.maps else []
+        if laid_out == [cell.kind for cell in cells] and all(layer in layers for layer in self._added):
             self._cells = cells
             for cell, layer in zip(cells, self.maps, strict=True):
                 layer.data, options = map_layer(slide, cell.patches, cell.values)
@@ -59,6 +54,8 @@ class SideBySide:
                 guard.pin(layer, options)
             return
         self.close()
+        if not cells:
+            return
         self.outlines.use("pan_zoom")
         self.scene.restyle(in_grid=True)
         original, order = self.scene.slide_layer, list[Any]()
@@ -70,9 +67,7 @@ class SideBySide:
             self.maps.append(Image(data, name=cell.title, **options))
             guard.pin(self.maps[-1], options)
             if order:
-                copy = Image(
-                    original.data, name="Slide", rgb=True, contrast_limits=(0, 255), cache=False, **placement(slide)
-                )
+                copy = Image(original.data, **slide_options(slide) | {"name": "Slide"})
                 mirror = empty_layer(slide, "Outlines")
                 mirror.editable = False
                 guard.pin(copy, placement(slide))
@@ -103,18 +98,18 @@ class SideBySide:
     def _restyle(self) -> None:
         for cell, layer in zip(self._cells, self.maps, strict=False):
             # Stain showing through would pass for a difference.
-            layer.opacity, layer.visible = 1 if cell.signed else self.scene.opacity, self.scene.map_visible
+            layer.opacity = 1 if cell.signed else self.scene.opacity
+            layer.visible = self.scene.map_visible
             if cell.values.ndim == 1:
-                layer.colorbar.update(
-                    {"box": True, "visible": cell.signed or layer is self.maps[0], "size": (12, 70), "font_size": 7}
-                )
+                has_bar = cell.signed or layer is self.maps[0]
+                layer.colorbar.update({"box": True, "visible": has_bar, "size": (12, 70), "font_size": 7})
                 if not cell.signed:
                     layer.colormap = self.scene.colours
 
     def _mirror(self) -> None:
         if not self.maps:
             return
-        annotations, width = self.scene.session.annotations, self.outlines.line_width()
+        annotations, width = self.scene.current.annotations, self.outlines.line_width()
         if self._mirrored and self._mirrored[0] is annotations and near_enough(self._mirrored[1], width):
             return
         self._mirrored = (annotations, width)

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
+from napari.layers import Shapes
 from numpy.typing import NDArray
 
 from ovascope.annotations.regions import Region, Shape, areas_of, ellipse, enclosed, with_holes
+from ovascope.slides.slide import Slide
+from ovascope.viewer.layers.placement import placement
 
 AREA_KINDS = ("polygon", "rectangle", "ellipse")
 
@@ -34,6 +37,23 @@ def rings_of(region: Region) -> list[Ring]:
         for part, polygon in enumerate(shapely.get_parts(region.shape))
         for number, ring in enumerate(shapely.get_rings(polygon))
     ]
+
+
+def empty_layer(slide: Slide, name: str) -> Shapes:
+    layer = Shapes(ndim=2, name=name, opacity=1, **placement(slide, image=False))
+    layer.current_face_color = "transparent"
+    return layer
+
+
+def add_rings(layer: Shapes, rings: Sequence[Ring], width: float) -> None:
+    if rings:
+        colours = np.array([(*ring.region.colour, 255) for ring in rings if ring.region]) / 255
+        layer.add_polygons([r.vertices for r in rings], edge_color=colours, face_color="transparent", edge_width=width)
+
+
+def near_enough(width: float, wanted: float) -> bool:
+    """A change of line width triangulates every outline again, so a small one is not worth it."""
+    return 0.6 < width / wanted < 1.7
 
 
 def reshaped(region: Region, before: Sequence[Ring], now: dict[Ring, NDArray]) -> Region | None:

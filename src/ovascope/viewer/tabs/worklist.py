@@ -13,9 +13,9 @@ from ovascope.core.errors import OvascopeError, explain
 from ovascope.core.files import require_writable
 from ovascope.report.export import report_paths
 from ovascope.report.summary import stored_call, summary_file
-from ovascope.viewer.session import Session
+from ovascope.viewer.state.session import Session
+from ovascope.viewer.tabs.worklist_table import STATE, TYPED_FACTS, WorklistTable
 from ovascope.viewer.widgets import BaseWidget, row
-from ovascope.viewer.worklist_table import STATE, TYPED_FACTS, WorklistTable
 
 
 class WorklistTab(BaseWidget):
@@ -31,39 +31,38 @@ class WorklistTab(BaseWidget):
         self.previous = self.button("Previous", "Open the slide before this one (Page Up).", lambda: self.step(-1))
         self.next = self.button("Next", "Open the next slide (Page Down).", lambda: self.step(1))
         self.table = WorklistTable()
-        for signal in (self.table.itemSelectionChanged, self.table.cellClicked):
-            signal.connect(session.guard(self._open_selected))
+        self.jobs.connect(self._open_selected, self.table.itemSelectionChanged, self.table.cellClicked)
         self.table.itemChanged.connect(self._save_typed)
-        self.analyse = self.button(
-            "Analyse all", "Work through every slide. You can go on looking meanwhile.", lambda: self._start(None)
-        )
+        self.features = self.button("Features…", "Take this model's features from a folder.", self._pick_features)
+        self.analyse = self.button("Analyse all", "Work through every slide, while you go on looking.", self._start)
         self.export = self.button("Export all…", "Write every slide's report, and one table.", self._export)
-        self.stack(row(self.open, self.previous, self.next), self.table, row(self.analyse, self.export), stretch=False)
-        session.model_changed.connect(session.guard(self._model_changed))
-        for signal in (session.slide_changed, session.result_changed, session.opening.changed):
-            signal.connect(session.guard(self._show_open))
-        session.opening.started.connect(self._forget_opening)
-        session.opening.failed.connect(self._opening_failed)
-        session.batch.changed.connect(session.guard(self._show_running))
+        for_all = row(self.features, self.analyse, self.export)
+        self.stack(row(self.open, self.previous, self.next), self.table, for_all, stretch=False)
+        self.jobs.connect(self._model_changed, self.analysis.model_changed)
+        current = self.current
+        self.jobs.connect(self._show_open, current.changed, current.opening.changed, self.analysis.result_changed)
+        self.jobs.connect(self._forget_opening, self.current.opening.started)
+        self.current.opening.failed.connect(self._opening_failed)
+        self.jobs.connect(self._show_running, self.jobs.batch.changed)
         self._show_running()
 
     def _open(self) -> None:
         if folder := self.ask_folder("Open a folder of slides", "slide_folder"):
-            self.session.start_batch(read_folder(folder), lambda entries: self._fill(folder, entries))
+            self.jobs.start_batch(read_folder(folder), lambda entries: self._fill(folder, entries))
 
     def _fill(self, folder: Path, entries: dict[SlideRecord, str | None]) -> None:
         self.table.reset_rows(len(entries))
-        self.folder, self.entries, self._problems, self._opening = folder, list(entries), {}, None
-        self._unreadable = entries
+        self.folder, self.entries, self._unreadable = folder, list(entries), entries
+        self._problems, self._opening = {}, None
         for number, entry in enumerate(entries):
             self.table.show_slide(number, entry.name, self._facts(entry) if entry.fingerprint else None)
         self._show_all()
         self._show_open()
-        if self.session.slide is None:
+        if self.current.slide is None:
             self.step(1)
 
     def _model_changed(self) -> None:
-        self._problems, model = {}, self.session.model
+        self._problems, model = {}, self.analysis.model
         self.table.horizontalHeaderItem(STATE).setText(model.preface.replace("this is ", "") if model else "State")
         self._show_all()
 
@@ -75,7 +74,7 @@ class WorklistTab(BaseWidget):
         return self.session.workspace.facts(entry.fingerprint) if entry.fingerprint else {}
 
     def _show_entry(self, entry: SlideRecord) -> None:
-        model, number = self.session.model, self.entries.index(entry)
+        model, number = self.analysis.model, self.entries.index(entry)
         if number in self._batch.running:
             self.table.show_state(number, "Running")
         elif problem := self._unreadable[entry] or self._problems.get(entry):
@@ -86,21 +85,21 @@ class WorklistTab(BaseWidget):
             self.table.show_state(number, "Waiting")
 
     def _place(self) -> int | None:
-        slide = self.session.slide
+        slide = self.current.slide
         return next((n for n, entry in enumerate(self.entries) if slide and entry.path == slide.path), None)
 
     def _show_open(self) -> None:
         """The selected row is always that of the slide on screen, so that a label goes to the slide that was seen."""
-        if self.session.slide is None or self.session.opening.busy:
+        if self.current.slide is None or self.current.opening.busy:
             return
         if (place := self._place()) is not None:
-            if self.session.result:
+            if self.analysis.result:
                 self._problems.pop(self.entries[place], None)
             self._show_entry(self.entries[place])
         self.table.mark_row(place)
 
     def _show_running(self) -> None:
-        busy = self.session.batch.busy
+        busy = self.jobs.batch.busy
         for button in (self.analyse, self.export):
             button.setEnabled(bool(self.entries) and not busy)
         if not busy:
@@ -109,15 +108,15 @@ class WorklistTab(BaseWidget):
     def _open_selected(self) -> None:
         if (number := self.table.selected_row()) is None:
             return
-        session, entry = self.session, self.entries[number]
-        if session.opening.busy and entry == self._opening:
+        entry = self.entries[number]
+        if self.current.opening.busy and entry == self._opening:
             return
         try:
             if number == self._place():
-                session.opening.cancel()
+                self.current.opening.cancel()
             else:
                 assert entry.path is not None
-                session.open(entry.path)
+                self.current.open(entry.path)
                 self._opening = entry
         finally:
             self._show_open()
@@ -129,9 +128,9 @@ class WorklistTab(BaseWidget):
         """The last slide must not stay on screen beside this one's row."""
         if entry := self._opening:
             self._problems[entry] = explain(error)
-            self.session.guard(lambda: self._show_entry(entry))()
-            self.session.guard(lambda: self.session.show(None))()
-            self.session.fail(error)
+            self.jobs.attempt(lambda: self._show_entry(entry))
+            self.jobs.attempt(self.current.close)
+            self.jobs.fail(error)
 
     def step(self, by: int) -> None:
         """Slides that cannot be opened are stepped over."""
@@ -143,12 +142,12 @@ class WorklistTab(BaseWidget):
             self.table.mark_row(self.entries.index(entry))
             self._open_selected()
         else:
-            self.session.say(f"This is the {'last' if by > 0 else 'first'} slide.")
+            self.jobs.say(f"This is the {'last' if by > 0 else 'first'} slide.")
 
     def _save_typed(self, item: QTableWidgetItem) -> None:
         if fingerprint := self.entries[item.row()].fingerprint:
             fact = {TYPED_FACTS[item.column()]: item.text().strip()}
-            self.session.guard(lambda: self.session.workspace.note(fingerprint, **fact))()
+            self.jobs.attempt(lambda: self.session.workspace.note(fingerprint, **fact))
 
     def typed(self, column: int) -> dict[str, str]:
         """What the user has typed in a column, by each slide's file name."""
@@ -156,28 +155,41 @@ class WorklistTab(BaseWidget):
         return {entry.path.name: text for entry, text in zip(self.entries, texts, strict=True) if text and entry.path}
 
     def _export(self) -> None:
-        self.session.require_model()
+        self.analysis.require_model()
         if out := self.ask_folder("Choose a folder for the reports", "report_folder"):
             require_writable(out)
             reports = [path for entry in self.entries for path in report_paths(out, entry.name)]
             if self.may_replace([summary_file(out), *reports]):
                 self._start(out)
 
-    def _start(self, out: Path | None) -> None:
-        session, count = self.session, len(self.entries)
-        request = Request(session.require_model().location, out, weights=session.weights, for_worklist=True)
+    def _pick_features(self) -> None:
+        """With no folder chosen, the features are extracted again."""
+        model, folders = self.analysis.require_model(), self.analysis.given.feature_folders
+        folders.pop(model.features, None)
+        if folder := self.ask_folder(f"Choose the folder of features for {model.title}", "features"):
+            folders[model.features] = folder
+            self.analysis.catch_up()
+        self.jobs.say(f"{model.title} takes its features from {folder or 'no folder'}.")
+
+    def _start(self, out: Path | None = None) -> None:
+        model, given, count = self.analysis.require_model(), self.analysis.given, len(self.entries)
+        if model.features.imported and model.features not in given.feature_folders:
+            self._pick_features()
+        weights, features = given.weights.get(model.features), given.feature_folders.get(model.features)
+        if model.features.imported and not features:
+            return
+        request = Request(model.location, out, weights=weights, features=features, for_worklist=True)
         self._problems, self._batch = {}, BatchState(frozenset(), {})
 
         def done(outcomes: list[Any]) -> None:
             self._advance(BatchState(frozenset(), dict(enumerate(outcomes))))
             failed = f" {len(self._problems)} failed; point at 'Failed' for the cause." if self._problems else ""
             where = f" The reports and predictions.csv are in {out}." if out else ""
-            session.say(f"{count - len(self._problems)} of {count} slides are done.{where}{failed}")
+            self.jobs.say(f"{count - len(self._problems)} of {count} slides are done.{where}{failed}")
 
         records = [SlideRecord(entry.path) for entry in self.entries]  # afresh, with any scale entered since
-        session.start_batch(
-            predict_slides(records, request, Pool(device=session.device, workers=1)), done, self._advance
-        )
+        job = predict_slides(records, request, Pool(device=self.analysis.device, workers=1))
+        self.jobs.start_batch(job, done, self._advance)
 
     def _advance(self, now: BatchState) -> None:
         before, self._batch = self._batch, now
@@ -188,4 +200,4 @@ class WorklistTab(BaseWidget):
         for number in finished | (now.running ^ before.running):
             self._show_entry(self.entries[number])
         if finished:
-            self.session.catch_up()
+            self.analysis.catch_up()

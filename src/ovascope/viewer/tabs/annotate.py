@@ -12,7 +12,7 @@ from ovascope.annotations import files
 from ovascope.annotations.regions import COLOURS, IGNORE, ONLY_HERE, Colour, area_mm2, class_name, colour_of
 from ovascope.core.errors import OvascopeError
 from ovascope.report.wording import alignment_sentence, map_rows, number
-from ovascope.viewer.outlines import Outlines
+from ovascope.viewer.layers.outlines import Outlines
 from ovascope.viewer.widgets import BaseWidget, Grid, Label, choice, patterns, row, swatch, tooltip
 from ovascope.workspace.saved_work import note_export
 
@@ -27,16 +27,19 @@ _TOOLS = {
     "Adjust": ("direct", "Click an outline, then drag its single points."),
 }
 _CLASS_WORDS = {ONLY_HERE: "Analyse only here", IGNORE: "Ignore"}
+_METRICS = """NAAR: how much hotter the map is inside the outlines than over all the tissue; 1 is chance.
+AMR: the share of the hottest patches' heat that lies inside; the baseline is chance.
+p: how often a scrambled map, as smooth as this one, gives as large a difference."""
 
 
 class AnnotateTab(BaseWidget):
     def __init__(self, outlines: Outlines) -> None:
-        super().__init__(session := outlines.session)
-        self.outlines, self._measuring = outlines, session.runner()
+        super().__init__(session := outlines.scene.session)
+        self.outlines, self._measuring = outlines, self.current.runner()
         self.classes = choice(
             "The class of what you draw next. 'Analyse only here' picks a section, and 'Ignore' leaves out a fold."
         )
-        self.classes.activated.connect(session.guard(self._pick_class))
+        self.jobs.connect(self._pick_class, self.classes.activated)
         self.new_class = self.button("New…", "Add a class of your own, with its colour.", self._add_class)
         self.assign = self.button("Assign", "Give this class to the selected outlines.", self._assign)
         self.tools: dict[str, QPushButton] = {}
@@ -46,38 +49,28 @@ class AnnotateTab(BaseWidget):
             tool.setCheckable(True)
             tool.setStyleSheet("QPushButton:checked { background: #1f6fd0; color: white }")
             grid.addWidget(tool, *divmod(place, 4))
-        self.undo = self.button("Undo", "Take back the last change (Ctrl+Z).", session.undo)
-        self.redo = self.button("Redo", "Make it again (Ctrl+Shift+Z).", session.redo)
+        self.undo = self.button("Undo", "Take back the last change (Ctrl+Z).", self.current.undo)
+        self.redo = self.button("Redo", "Make it again (Ctrl+Shift+Z).", self.current.redo)
         self.load = self.button("Load…", "Add outlines from QuPath, ASAP, ImageScope, NDP.view or a mask.", self._load)
-        self.save = self.button(
-            "Save as…", "Write GeoJSON for QuPath. Ovascope keeps your work without this.", self._save
-        )
-        self.sentence, self.metrics, self.areas = Label(style="font-weight: bold"), Grid(), Label()
-        self.metrics.verticalHeader().setToolTip(
-            tooltip(
-                "NAAR: how much hotter the map is inside the outlines than over all the tissue; 1 is chance.\n"
-                "AMR: the share of the hottest patches' heat that lies inside; the baseline is chance.\n"
-                "p: how often a scrambled map, as smooth as this one, gives as large a difference."
-            )
-        )
+        self.save = self.button("Save as…", "Write GeoJSON for QuPath. Your work is kept without this.", self._save)
+        self.sentence = Label(style="font-weight: bold")
+        self.metrics, self.areas = Grid(), Label()
+        self.metrics.verticalHeader().setToolTip(tooltip(_METRICS))
         history = row(self.undo, self.redo, self.load, self.save)
-        self.stack(
-            row(self.classes, self.new_class, self.assign), grid, history, self.sentence, self.metrics, self.areas
-        )
-        for signal in (session.annotations_changed, session.slide_changed):
-            signal.connect(session.guard(self._show_annotations))
-        for signal in (session.result_changed, outlines.scene.map_changed):
-            signal.connect(self._show_metrics)
+        classes = row(self.classes, self.new_class, self.assign)
+        self.stack(classes, grid, history, self.sentence, self.metrics, self.areas)
+        self.jobs.connect(self._show_annotations, self.current.annotations_changed, self.current.changed)
+        self.jobs.connect(self._show_metrics, self.analysis.result_changed, outlines.scene.map_changed)
         outlines.layer_changed.connect(self._show_tool)
         self._own: dict[str, list[int]] = session.setting("classes", {})
         self._show_annotations()
 
     def _colours(self) -> dict[str, Colour]:
         own = {name: (red, green, blue) for name, (red, green, blue) in self._own.items()}
-        return COLOURS | {region.label: region.colour for region in self.session.annotations} | own
+        return COLOURS | {region.label: region.colour for region in self.current.annotations} | own
 
     def _show_annotations(self) -> None:
-        history, slide, colours = self.session.history, self.session.slide, self._colours()
+        history, slide, colours = self.current.history, self.current.slide, self._colours()
         colours.setdefault(self.outlines.label, self.outlines.colour)
         self.classes.clear()
         for name, colour in colours.items():
@@ -86,7 +79,7 @@ class AnnotateTab(BaseWidget):
         self.undo.setEnabled(bool(history and history.past))
         self.redo.setEnabled(bool(history and history.future))
         self._show_tool()
-        regions, mpp = self.session.annotations.regions, slide.mpp if slide else None
+        regions, mpp = self.current.annotations.regions, slide.mpp if slide else None
 
         def areas() -> str:
             lines = []
@@ -106,24 +99,22 @@ class AnnotateTab(BaseWidget):
             tool.setChecked((_TOOLS[name][0], name == "Hole") == now)
 
     def _show_metrics(self) -> None:
-        result = self.session.result
-        rows = map_rows(self.session.alignment, self.outlines.scene.heat)
-        waiting = (
-            "Draw an outline to measure the heatmap against it." if result else "NAAR and AMR follow the analysis."
-        )
-        lead = "Provisional. " if result and result.provisional else ""
-        self.sentence.tell(lead + alignment_sentence(rows[0]) if rows else waiting)
-        self.metrics.fill(
-            [
-                ["", *(entry.annotation for entry in rows)],
-                ["NAAR", *(entry.reason or number(entry.naar) for entry in rows)],
-                *([f"AMR {q}%", *(number((entry.amr or {}).get(q)) for entry in rows)] for q in TOP_SHARES),
-                ["Baseline", *(number(entry.baseline) for entry in rows)],
-                ["p", *(number(entry.p_value, 3) for entry in rows)],
-            ]
-            if rows
-            else []
-        )
+        result = self.analysis.result
+        rows = map_rows(self.analysis.alignment, self.outlines.scene.heat)
+        if result is None:
+            self.sentence.tell("NAAR and AMR follow the analysis.")
+        elif not rows:
+            self.sentence.tell("Draw an outline to measure the heatmap against it.")
+        else:
+            self.sentence.tell(("Provisional. " if result.provisional else "") + alignment_sentence(rows[0]))
+        table = [
+            ["", *(entry.annotation for entry in rows)],
+            ["NAAR", *(entry.reason or number(entry.naar) for entry in rows)],
+            *([f"AMR {q}%", *(number((entry.amr or {}).get(q)) for entry in rows)] for q in TOP_SHARES),
+            ["Baseline", *(number(entry.baseline) for entry in rows)],
+            ["p", *(number(entry.p_value, 3) for entry in rows)],
+        ]
+        self.metrics.fill(table if rows else [])
 
     def _use(self, mode: str, cutting: bool) -> None:
         try:
@@ -150,22 +141,20 @@ class AnnotateTab(BaseWidget):
     def _assign(self) -> None:
         if not (selected := self.outlines.selected):
             raise OvascopeError("Choose the Select tool and click an outline first.")
-        label, colour = self.outlines.label, self.outlines.colour
-        self.session.edit(
-            replace(r, label=label, colour=colour) if r in selected else r for r in self.session.annotations.regions
-        )
+        assigned = partial(replace, label=self.outlines.label, colour=self.outlines.colour)
+        self.current.edit(assigned(region) if region in selected else region for region in self.current.annotations)
 
     def _load(self) -> None:
-        self.session.require_history()
+        self.current.require_history()
         kinds = patterns("Annotations", files.OUTLINE_ENDINGS + files.MASK_ENDINGS)
         if path := self.ask_file("Load annotations", kinds, "annotation_folder"):
-            self.session.when_ready(partial(self.session.load_annotations, path))
+            self.current.when_ready(partial(self.current.load_annotations, path))
 
     def _save(self) -> None:
-        slide, history = self.session.require_slide(), self.session.require_history()
+        slide, history = self.current.require_slide(), self.current.require_history()
         if path := self.ask_new_file("Save the annotations", f"{slide.name}.geojson", "annotation_folder"):
             files.write_annotations(history.annotations, path, slide)
             history.exported = history.annotations
-            self.session.say(f"Saved {path}.")
+            self.jobs.say(f"Saved {path}.")
             with suppress(OvascopeError):  # the user may be saving to a file because the workspace cannot be written
                 note_export(slide, self.session.workspace, history.annotations.regions, path)

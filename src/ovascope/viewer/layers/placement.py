@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
-from ovascope.slides.zoom import zoom_levels
 
 
 def world_per_pixel(slide: Slide) -> float:
@@ -16,7 +15,8 @@ def world_per_pixel(slide: Slide) -> float:
 
 def placement(slide: Slide, cell: float = 1, x: float = 0, y: float = 0, image: bool = True) -> dict[str, Any]:
     """napari centres an image's pixel on its coordinate, so images are moved by half a cell."""
-    unit, half = world_per_pixel(slide), cell / 2 * image
+    unit = world_per_pixel(slide)
+    half = cell / 2 if image else 0
     return {
         "scale": (cell * unit,) * 2,
         "translate": ((y + half) * unit, (x + half) * unit),
@@ -24,9 +24,9 @@ def placement(slide: Slide, cell: float = 1, x: float = 0, y: float = 0, image: 
     }
 
 
-def slide_layer(slide: Slide) -> tuple[Any, dict[str, Any]]:
+def slide_options(slide: Slide) -> dict[str, Any]:
     options = {"name": slide.name, "rgb": True, "multiscale": True, "contrast_limits": (0, 255), "cache": False}
-    return zoom_levels(slide), options | {"interpolation2d": "linear", **placement(slide)}
+    return options | {"interpolation2d": "linear", **placement(slide)}
 
 
 def map_layer(slide: Slide, patches: Patches, values: NDArray) -> tuple[NDArray, dict[str, Any]]:

@@ -1,7 +1,8 @@
-"""The slide's own layer."""
+"""The slide's own layer. napari reads it on the window's thread, which must not wait long for a reader that hangs."""
 
-from concurrent.futures import Future
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, Self
 
 import numpy as np
 from napari.layers import Image
@@ -9,11 +10,57 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import Pixels
-from ovascope.viewer.bounded_reads import BoundedLevel, BoundedReads
-from ovascope.viewer.layers import slide_layer
-from ovascope.viewer.view_guard import ViewGuard
+from ovascope.slides.zoom import ZoomLevel, zoom_levels
+from ovascope.viewer.layers.placement import slide_options
+from ovascope.viewer.layers.view_guard import ViewGuard
 
 _PAUSE_MS = 60  # without a change, after which there is time for what can wait
+PATIENCE_SECONDS = 2.0
+_UNREAD = np.uint8(200)  # grey, unlike glass
+
+
+class BoundedReads:
+    """One slide's reads. One that is late gives grey, as do all until it ends."""
+
+    def __init__(self, on_late: Callable[[Future[Pixels]], object]) -> None:
+        self._on_late = on_late
+        self._thread = ThreadPoolExecutor(1, "ovascope-screen")
+        self._late: Future[Pixels] | None = None
+
+    def read(self, level: ZoomLevel, key: Any) -> Pixels:
+        if self._late is None:
+            reading = self._thread.submit(level.__getitem__, key)
+            if wait([reading], PATIENCE_SECONDS).done:
+                return reading.result()
+            self._late = reading
+            reading.add_done_callback(self._resume)
+            self._on_late(reading)
+        return np.broadcast_to(_UNREAD, level.shape)[key].copy()
+
+    def _resume(self, _: Future[Pixels]) -> None:
+        self._late = None
+
+
+class BoundedLevel:
+    """Stands in for a zoom level."""
+
+    def __init__(self, level: ZoomLevel, reads: BoundedReads) -> None:
+        self.shape, self.size, self.ndim = level.shape, level.size, level.ndim
+        self.dtype, self.chunks, self.read_around = level.dtype, level.chunks, level.read_around
+        self._level, self._reads = level, reads
+
+    def __getitem__(self, key: Any) -> Pixels:
+        return self._reads.read(self._level, key)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """For napari's Duplicate Layer. Nothing can write to a slide."""
+        return self
 
 
 class SlideView(QObject):
@@ -50,9 +97,9 @@ class SlideView(QObject):
         self._changed()
 
     def _levels(self, slide: Slide) -> list[BoundedLevel]:
-        levels, self._options = slide_layer(slide)
+        self._options = slide_options(slide)
         reads = BoundedReads(self._await)
-        return [BoundedLevel(level, reads) for level in levels]
+        return [BoundedLevel(level, reads) for level in zoom_levels(slide)]
 
     def _await(self, reading: Future[Pixels]) -> None:
         reading.add_done_callback(lambda _: self._caught_up.emit())
@@ -94,10 +141,7 @@ class SlideView(QObject):
         wanted = np.array([(view[0] - 2) // tile * tile, (view[1] + 2) // tile * tile + tile - 1]).clip(0, last)
         outside = (wanted[0] < held[0]).any() or (wanted[1] > held[1]).any()
         # A view of far more pixels than the screen has is a zoom, for which napari is about to pick another level.
-        if (
-            outside
-            and (np.ptp(view, axis=0) < 2.1 * np.array(self.viewer.canvas.size)).all()
-            and np.ptp(wanted, axis=0).all()
-        ):
+        is_pan = (np.ptp(view, axis=0) < 2.1 * np.array(self.viewer.canvas.size)).all()
+        if outside and is_pan and np.ptp(wanted, axis=0).all():
             layer.corner_pixels = wanted.astype(int)
             layer.refresh(extent=False, thumbnail=False)

@@ -11,80 +11,72 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from ovascope.analysis.alignment import Heatmap
 from ovascope.analysis.comparison import Comparison, exploring
-from ovascope.analysis.result import Result
-from ovascope.analysis.run import ModelInputs, analysing
 from ovascope.annotations.coverage import coverage
 from ovascope.annotations.regions import Region, findings, make_region
 from ovascope.core.errors import OvascopeError
 from ovascope.features.bag import Bag
 from ovascope.features.extractors import extractor_names, get_extractor
-from ovascope.features.order import Watcher
 from ovascope.features.similarity import likeness, main_components
 from ovascope.features.weights import download_notice
 from ovascope.models.files import load_model
-from ovascope.report.wording import AGREEMENT, comparison_table, comparison_warnings, short_headline
-from ovascope.viewer.layers import world_per_pixel
-from ovascope.viewer.outlines import Outlines
-from ovascope.viewer.side_by_side import Cell, SideBySide
+from ovascope.models.model import Model
+from ovascope.report.wording import AGREEMENT, LETTERS, comparison_table, comparison_warnings, short_headline
+from ovascope.viewer.layers.outlines import Outlines
+from ovascope.viewer.layers.placement import world_per_pixel
+from ovascope.viewer.layers.side_by_side import Cell, SideBySide
 from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Grid, Label, choice, row, tooltip
-
-_LETTERS = "ABCD"
 
 
 class CompareTab(BaseWidget):
     def __init__(self, outlines: Outlines) -> None:
-        super().__init__(session := outlines.session)
+        super().__init__(session := outlines.scene.session)
         self.outlines, self.grid = outlines, SideBySide(outlines)
         self._bags: list[Bag] = []
         self._drawn: object = None
-        self._painting = session.runner()
+        self._painting = self.current.runner()
         self.kind = choice("Models are compared by their maps and calls; extractors by what they see.")
         self.kind.addItems(["Trained models", "Extractors alone"])
-        self.kind.activated.connect(session.guard(self._list))
+        self.jobs.connect(self._list, self.kind.activated)
         self.entries = QListWidget(toolTip=tooltip("Tick two to four."))
         self.entries.setFixedHeight(92)
         self.entries.setStyleSheet(
             "QListWidget::item { min-height: 20px; margin: 0; padding: 0 }"
             "QListWidget::indicator:unchecked { border: 1px solid #8a93a3; width: 11px; height: 11px }"
         )
-        self.entries.itemChanged.connect(session.guard(self._show_downloads))
+        self.jobs.connect(self._show_downloads, self.entries.itemChanged)
         self.downloads = Label(style=NOTE_STYLE)
         self.start = self.button("Compare", "Show them side by side, with linked pan and zoom.", self._start)
-        self.back = self.button("Back to one view", "End the comparison.", lambda: session.compare(None))
+        self.back = self.button("Back to one view", "End the comparison.", self.analysis.end_comparison)
         self.pair = choice("Orange is where the first map is hotter, and purple where the second is.")
-        self.pair.activated.connect(session.guard(self._show))
-        self.components = self.button(
-            "Components", "Colour the tissue by each extractor's main components.", self._colour
-        )
-        self.like_click = self.button(
-            "Like a click", "Find tissue like the spot that you click next.", self._await_click
-        )
-        self.like_drawn = self.button(
-            "Like outlines", "Find tissue like the selected outlines, or like all.", self._like_drawn
-        )
+        self.jobs.connect(self._show, self.pair.activated)
+        self.components = self.button("Components", "Colour the tissue by each one's main components.", self._colour)
+        self.like_click = self.button("Like a click", "Find tissue like the spot you click next.", self._await_click)
+        self.like_drawn = self.button("Like outlines", "Find tissue like the selected ones, or all.", self._like_drawn)
         self.table, self.doubts, self.legend = Grid(), Label(style=NOTE_STYLE), Label()
         searches = row(self.components, self.like_click, self.like_drawn)
         choices = (self.kind, self.entries, self.downloads, row(self.start, self.back))
         self.stack(*choices, self.pair, searches, self.table, self.doubts, self.legend)
-        for signal in (session.library_changed, session.model_changed):
-            signal.connect(session.guard(self._list))
-        session.comparison_changed.connect(session.guard(self._show))
-        session.comparison_ended.connect(session.guard(self._end))
-        session.work.changed.connect(session.guard(self._after_work))
+        self.jobs.connect(self._list, session.library_changed, self.analysis.model_changed)
+        self.jobs.connect(self._show, self.analysis.comparison_changed)
+        self.jobs.connect(self._end, self.analysis.comparison_ended)
+        self.jobs.connect(self._after_work, self.analysis.work.changed)
         self._list()
         self._show()
 
+    @property
+    def _bare(self) -> bool:
+        """Whether extractors are compared, without a model."""
+        return bool(self.kind.currentIndex())
+
     def _after_work(self) -> None:
-        if not self.session.work.busy:
+        if not self.analysis.work.busy:
             self._show_downloads()
 
     def _list(self) -> None:
         ticked = self._ticked()
         self.entries.clear()
-        models = {title: location for location, title in self.session.listed_models().items()}
-        for title, value in (
-            {name: name for name in extractor_names()} if self.kind.currentIndex() else models
-        ).items():
+        listed = {name: name for name in extractor_names()} if self._bare else self.session.listed_models()
+        for value, title in listed.items():
             item = QListWidgetItem(title)
             item.setData(Qt.ItemDataRole.UserRole, value)
             item.setCheckState(Qt.CheckState.Checked if value in ticked else Qt.CheckState.Unchecked)
@@ -93,10 +85,10 @@ class CompareTab(BaseWidget):
 
     def _show_downloads(self) -> None:
         """The size and the licence of whatever comparing the ticked ones would fetch."""
-        if self.kind.currentIndex():
+        if self._bare:
             notices = [download_notice(get_extractor(name)) for name in self._ticked()]
         else:
-            notices = [load_model(folder).missing() for folder in self._ticked()]
+            notices = [self.analysis.given.missing(load_model(folder)) for folder in self._ticked()]
         self.downloads.tell("\n".join(dict.fromkeys(filter(None, notices))))
         self.start.setText("Download and compare" if any(notices) else "Compare")
 
@@ -105,24 +97,21 @@ class CompareTab(BaseWidget):
         return [item.data(Qt.ItemDataRole.UserRole) for item in items if item.checkState() == Qt.CheckState.Checked]
 
     def _start(self) -> None:
-        session, ticked, bare = self.session, self._ticked(), self.kind.currentIndex() == 1
-        slide = session.require_slide()
-        if not 2 - bare <= len(ticked) <= len(_LETTERS):
-            raise OvascopeError("Tick one to four extractors." if bare else "Tick two to four models.")
-        session.compare(None)
-        session.say("")
-        if bare:
-            session.work.start(
-                exploring(slide, [get_extractor(name) for name in ticked], session.device), self._explore
-            )
-        else:
-            inputs = [ModelInputs(load_model(folder)) for folder in ticked]
-            session.watcher = Watcher()
-            job = analysing(slide, inputs, session.annotations, session.device, session.watcher)
-            session.work.start(job, self._compared, self._compared)
+        slide, ticked, analysis = self.current.require_slide(), self._ticked(), self.analysis
+        fewest = 1 if self._bare else 2
+        if not fewest <= len(ticked) <= len(LETTERS):
+            raise OvascopeError("Tick one to four extractors." if self._bare else "Tick two to four models.")
+        if self._bare:
+            analysis.end_comparison()
+            self.jobs.say("")
+            analysis.work.start(exploring(slide, list(map(get_extractor, ticked)), analysis.device), self._explore)
+        elif all(map(self._has_features, models := [load_model(folder) for folder in ticked])):
+            analysis.compare(models)
 
-    def _compared(self, results: list[Result]) -> None:
-        self.session.compare(Comparison(results))
+    def _has_features(self, model: Model) -> bool:
+        """Those of another tool cannot be extracted here, so the user is asked for them."""
+        lacking = model.features.imported and not self.analysis.given.inputs(model).features
+        return not lacking or self.ask_features(model)
 
     def _end(self) -> None:
         self._bags, self._drawn = [], None
@@ -133,7 +122,7 @@ class CompareTab(BaseWidget):
         self._show()
 
     def _show(self) -> None:
-        comparison = self.session.comparison
+        comparison = self.analysis.comparison
         for button in (self.components, self.like_click, self.like_drawn):
             button.setVisible(bool(self._bags))
         self.back.setEnabled(bool(comparison or self._bags))
@@ -146,23 +135,23 @@ class CompareTab(BaseWidget):
         table = comparison_table(comparison)
         calls = [f"{name} ({extractor}). {call}" for name, extractor, call in list(zip(*table[:3], strict=True))[1:]]
         short = ["Call", *map(short_headline, comparison.results)]
-        self.table.fill([["", *_LETTERS[: len(comparison.results)]], short, *table[3:]])
+        self.table.fill([["", *LETTERS[: len(comparison.results)]], short, *table[3:]])
         self.doubts.tell("\n".join(comparison_warnings(comparison)))
         self.legend.tell("\n".join([*calls, AGREEMENT]))
         pairs = list(combinations(range(len(comparison.results)), 2))
         if not self.pair.count():
-            self.pair.addItems([f"Difference: {_LETTERS[a]} − {_LETTERS[b]}" for a, b in pairs])
-        drawing = ([result.prediction for result in comparison.results], pair := pairs[self.pair.currentIndex()])
+            self.pair.addItems([f"Difference: {LETTERS[a]} − {LETTERS[b]}" for a, b in pairs])
+        pair = pairs[self.pair.currentIndex()]
+        drawing = ([result.prediction for result in comparison.results], pair)
         if drawing != self._drawn:
             self._drawn = drawing
-            cells = list(_cells(comparison, *pair))
-            self.grid.show(cells) if cells else self.grid.close()
+            self.grid.show(list(_cells(comparison, *pair)))
 
     def _explore(self, bags: list[Bag]) -> None:
         self._bags = bags
         self._show()
         self._colour()
-        self.session.catch_up()
+        self.analysis.catch_up()
 
     def _paint(self, what: str, values: Any) -> None:
         bags = self._bags
@@ -180,17 +169,17 @@ class CompareTab(BaseWidget):
         assert patches is not None
         if not (example := coverage(patches, regions)).any():
             raise OvascopeError("Choose a spot or an outline that lies on the tissue.")
-        self.session.say("")
+        self.jobs.say("")
         self._paint("likeness", lambda bag: Heatmap(patches, likeness(bag.features, example)).values)
 
     def _like_drawn(self) -> None:
-        self._like(self.outlines.selected or findings(self.session.annotations))
+        self._like(self.outlines.selected or findings(self.current.annotations))
 
     def _await_click(self) -> None:
         self._stop_waiting()
         self.outlines.use("pan_zoom")
         self.outlines.viewer.mouse_drag_callbacks.append(self._clicked)
-        self.session.say("Click the tissue to find more like it.")
+        self.jobs.say("Click the tissue to find more like it.")
 
     def _stop_waiting(self) -> None:
         if self._clicked in (callbacks := self.outlines.viewer.mouse_drag_callbacks):
@@ -198,13 +187,13 @@ class CompareTab(BaseWidget):
 
     def _clicked(self, viewer: Any, event: Any) -> None:
         self._stop_waiting()
-        y, x = np.array(event.position[-2:]) / world_per_pixel(self.session.require_slide())
-        self.session.guard(lambda: self._like([make_region(shapely.box(x, y, x + 1, y + 1), None)]))()
+        y, x = np.array(event.position[-2:]) / world_per_pixel(self.current.require_slide())
+        self.jobs.attempt(lambda: self._like([make_region(shapely.box(x, y, x + 1, y + 1), None)]))
 
 
 def _cells(comparison: Comparison, first: int, second: int) -> Iterator[Cell]:
-    for letter, result in zip(_LETTERS, comparison.results, strict=False):
+    for letter, result in zip(LETTERS, comparison.results, strict=False):
         for heat in result.prediction.heatmaps[:1]:
             yield Cell(f"{letter}: {result.model.title}", result.prediction.patches, heat.values)
     if difference := comparison.difference(first, second):
-        yield Cell(f"{_LETTERS[first]} − {_LETTERS[second]}", *difference, signed=True)
+        yield Cell(f"{LETTERS[first]} − {LETTERS[second]}", *difference, signed=True)

@@ -4,42 +4,42 @@ from functools import partial
 
 from qtpy.QtCore import QRectF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap
-from qtpy.QtWidgets import QGridLayout, QHBoxLayout, QLabel, QWidget
+from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from ovascope.slides.overview import thumbnail
 from ovascope.slides.source import Pixels
-from ovascope.viewer.scene import Scene
-from ovascope.viewer.widgets import BaseWidget, pixmap, tooltip
+from ovascope.viewer.layers.scene import Scene
+from ovascope.viewer.widgets import BaseWidget, pixmap, row, tooltip
 
 POWER_KEYS = {2: "F2", 5: "F3", 10: "F4", 20: "F5", 40: "F6"}
-_WIDTH, _HEIGHT = 140, 84
+_WIDTH_PX, _HEIGHT_PX = 140, 84
 
 
 class OverviewMap(QWidget):
     def __init__(self, scene: Scene) -> None:
-        super().__init__()
-        self.scene, self._reading = scene, scene.session.runner()
+        super().__init__(toolTip=tooltip("The whole slide. Click or drag to move there."))
+        self.scene, self.current = scene, scene.current
+        self._reading = self.current.runner()
         self.picture: QPixmap | None = None
-        self.setFixedSize(_WIDTH, _HEIGHT)
-        self.setToolTip(tooltip("The whole slide. Click or drag to move there."))
-        scene.session.slide_changed.connect(self._load)
+        self.setFixedSize(_WIDTH_PX, _HEIGHT_PX)
+        scene.jobs.connect(self._load, scene.current.changed)
         scene.moved.connect(self.update)
 
     def _load(self) -> None:
         self._show(None)
-        if slide := self.scene.session.slide:
-            self._reading.start(thumbnail(slide, 2 * _WIDTH), self._show)
+        if slide := self.current.slide:
+            self._reading.start(thumbnail(slide, 2 * _WIDTH_PX), self._show)
 
     def _show(self, pixels: Pixels | None) -> None:
         self.picture = None if pixels is None else pixmap(pixels)
         self.update()
 
     def _factor(self) -> float:
-        slide = self.scene.session.require_slide()
-        return min(_WIDTH / slide.width, _HEIGHT / slide.height)
+        slide = self.current.require_slide()
+        return min(_WIDTH_PX / slide.width, _HEIGHT_PX / slide.height)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if self.picture is None or (slide := self.scene.session.slide) is None:
+        if self.picture is None or (slide := self.current.slide) is None:
             return
         painter, factor = QPainter(self), self._factor()
         whole = QRectF(0, 0, slide.width * factor, slide.height * factor)
@@ -50,7 +50,7 @@ class OverviewMap(QWidget):
         painter.drawRect(QRectF(left, top, right - left, bottom - top).intersected(whole.adjusted(1, 1, -1, -1)))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        if self.scene.session.slide and event.buttons() & Qt.MouseButton.LeftButton:
+        if self.current.slide and event.buttons() & Qt.MouseButton.LeftButton:
             self.scene.fly_to(event.pos().x() / self._factor(), event.pos().y() / self._factor())
 
     mouseMoveEvent = mousePressEvent
@@ -68,15 +68,13 @@ class Navigator(BaseWidget):
         } | {"Fit": self.button("Fit", "Show the whole slide.", scene.fit)}
         grid = QGridLayout(spacing=3)
         grid.addWidget(self.power, 0, 0)
-        grid.addWidget(self.score, 0, 1, 1, 2, Qt.AlignmentFlag.AlignRight)
+        grid.addWidget(self.score, 0, 1, 1, 2, alignment=Qt.AlignmentFlag.AlignRight)
         for place, button in enumerate(self.buttons.values(), 3):
             grid.addWidget(button, *divmod(place, 3))
-        both = QHBoxLayout()
-        both.addWidget(self.map)
+        both = row(self.map)
         both.addLayout(grid)
         self.stack(both, stretch=False)
-        scene.moved.connect(self._show_power)
-        scene.session.slide_changed.connect(self._show_power)
+        self.jobs.connect(self._show_power, scene.moved, self.current.changed)
         scene.pointed.connect(self._show_score)
 
     def _show_power(self) -> None:

@@ -12,7 +12,7 @@ from napari import Viewer
 from napari.layers import Image, Layer, Shapes
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from ovascope.viewer.session import Session
+from ovascope.viewer.state.current_slide import CurrentSlide
 
 _LAYERS_PER_CELL = 3  # the slide, a map, the outlines
 _UPRIGHT = ("down", "right")
@@ -32,9 +32,9 @@ class _Pin(NamedTuple):
 class ViewGuard(QObject):
     deleted = Signal(object)  # a pinned layer that the user has taken out of the layer list
 
-    def __init__(self, viewer: Viewer, session: Session) -> None:
+    def __init__(self, viewer: Viewer, current: CurrentSlide) -> None:
         super().__init__()
-        self.viewer, self._session = viewer, session
+        self.viewer, self.current = viewer, current
         self.cells: Sequence[Layer] = ()  # the layers of a comparison, cell after cell
         self._pins: dict[Layer, _Pin] = {}
         self._made_on: dict[Layer, object] = {}  # the slide that was open when the user added each other layer
@@ -42,7 +42,7 @@ class ViewGuard(QObject):
         self._place: dict[str, Any] = {}  # the camera's, in the last view that was right
         # napari is still in the middle of a change when it tells of it.
         self._soon = QTimer(self, singleShot=True, interval=0)
-        self._soon.timeout.connect(session.guard(self._answer_user))
+        self.current.jobs.connect(self._answer_user, self._soon.timeout)
         self._camera_moved = QTimer(self, singleShot=True, interval=0)
         self._camera_moved.timeout.connect(self._note_place)
         dims, layers, camera = viewer.dims.events, viewer.layers.events, viewer.scene.camera.events
@@ -79,7 +79,7 @@ class ViewGuard(QObject):
     def restore(self) -> str:
         """Put back whatever has been changed, and return what the user should be told of that."""
         hidden = self._hide_others()
-        if self._session.slide is None:
+        if self.current.slide is None:
             return ""
         moved = [self._level_view(), *map(self._put_back, self._pins)]
         self._stack()
@@ -106,10 +106,9 @@ class ViewGuard(QObject):
             layer.events.units.connect(self._on_change)
         self._on_change()
 
-    def _open_slide(self) -> tuple[str, float | None] | None:
+    def _open_slide(self) -> tuple[str | None, float | None] | None:
         """With its scale, since at another the same layer would lie elsewhere on it."""
-        slide = self._session.slide
-        return (slide.fingerprint, slide.mpp) if slide else None
+        return (self.current.record.fingerprint, self.current.record.mpp) if self.current.slide else None
 
     def _answer_user(self) -> None:
         for layer in list(self._pins):
@@ -117,7 +116,7 @@ class ViewGuard(QObject):
                 del self._pins[layer]
                 self.deleted.emit(layer)
         if words := self.restore():
-            self._session.say(words)
+            self.current.jobs.say(words)
 
     def _wrong_settings(self) -> list[tuple[Any, str, Any]]:
         dims, grid = self.viewer.dims, self.viewer.canvas.grid
@@ -185,7 +184,7 @@ class ViewGuard(QObject):
 
     def _belongs(self, layer: Layer) -> bool:
         """Another picture would pass for the slide or its map, and a copy of the outlines for the saved ones."""
-        if self._session.slide is None:
+        if self.current.slide is None:
             return self._made_on[layer] is None or layer.visible
         lookalike = isinstance(layer, Image) or layer.source.parent is not None
         return self._made_on[layer] == self._open_slide() and not lookalike and not self.cells

@@ -18,7 +18,7 @@ class WorklistTable(QTableWidget):
     """It emits `itemChanged` and `itemSelectionChanged` only for what the user does."""
 
     def __init__(self) -> None:
-        super().__init__(0, 4)
+        super().__init__(0, 4, wordWrap=False)
         self.setHorizontalHeaderLabels(["Slide", "State", "Label", "Patient"])
         self.horizontalHeaderItem(LABEL).setToolTip(tooltip("Type the true class, to train a model on it."))
         self.horizontalHeaderItem(PATIENT).setToolTip(
@@ -33,7 +33,6 @@ class WorklistTable(QTableWidget):
         self.verticalHeader().hide()
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a doubt's mark comes last
-        self.setWordWrap(False)
 
     def reset_rows(self, count: int) -> None:
         self.mark_row(None)
@@ -44,9 +43,7 @@ class WorklistTable(QTableWidget):
         """Without `facts` the slide is unknown to the workspace, so nothing typed for it could be kept."""
         self._put(row, SLIDE, cell(name))
         for column, key in TYPED_FACTS.items():
-            item = cell((facts or {}).get(key, ""))
-            item.setToolTip("")
-            self._put(row, column, item, editable=facts is not None)
+            self._put(row, column, cell((facts or {}).get(key, ""), tip=""), editable=facts is not None)
 
     def show_state(self, row: int, state: str, details: str | None = None, doubtful: bool = False) -> None:
         item = cell(state, details)

@@ -1,8 +1,9 @@
-"""Keeping a napari Shapes layer and the session's annotations in step."""
+"""Keeping a napari Shapes layer and the slide's annotations in step."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from ovascope.annotations.regions import Colour, Region, Shape, colour_of, make_region, with_holes
 from ovascope.slides.slide import Slide
-from ovascope.viewer.layers import placement, world_per_pixel
-from ovascope.viewer.rings import AREA_KINDS, Ring, reshaped, rings_of
-from ovascope.viewer.scene import Scene
-from ovascope.viewer.shapes import add_rings, empty_layer, near_enough
+from ovascope.viewer.layers.placement import placement, world_per_pixel
+from ovascope.viewer.layers.rings import AREA_KINDS, Ring, add_rings, empty_layer, near_enough, reshaped, rings_of
+from ovascope.viewer.layers.scene import Scene
 
 _LINE_SCREEN_PX = 2.5
+_RESCALE_AFTER_MS = 200
 
 
 class Outlines(QObject):
@@ -25,27 +26,23 @@ class Outlines(QObject):
 
     def __init__(self, scene: Scene) -> None:
         super().__init__()
-        self.scene, self.session, self.viewer = scene, scene.session, scene.viewer
+        self.scene, self.viewer = scene, scene.viewer
+        self.jobs, self.current = scene.jobs, scene.current
         self.layer: Shapes | None = None
         self.label, self.colour = "Tumor", colour_of("Tumor")
         self.cutting = False  # whether the next outline is a hole
         self._rings: list[Ring] = []  # one for each of the layer's shapes, in order
         self._mute = self._drawing = False
         # Both wait for the event loop: napari is still in the middle of an edit when it tells of it.
-        self._redraw = self._timer(0, self._show)
-        self._rescale = self._timer(200, self._fit_lines)
-        self.session.annotations_changed.connect(self._redraw.start)
-        self.session.slide_left.connect(self._drop_layer)
+        self._redraw = QTimer(self, singleShot=True, interval=0)
+        self._rescale = QTimer(self, singleShot=True, interval=_RESCALE_AFTER_MS)
+        self.jobs.connect(self._show, self._redraw.timeout)
+        self.jobs.connect(self._fit_lines, self._rescale.timeout)
+        self.jobs.connect(self._redraw.start, self.current.annotations_changed)
+        self.jobs.connect(self._drop_layer, self.current.left)
         scene.moved.connect(self._rescale.start)
         self.viewer.layers.events.inserted.connect(self._on_new_layer)
         scene.guard.deleted.connect(self._on_deleted)
-
-    def _timer(self, milliseconds: int, action: Any) -> QTimer:
-        timer = QTimer(self)
-        timer.setSingleShot(True)
-        timer.setInterval(milliseconds)
-        timer.timeout.connect(self.session.guard(action))
-        return timer
 
     def _on_deleted(self, layer: Any) -> None:
         """Outlines that count but cannot be seen would mislead, and one wrong key must not delete them all."""
@@ -53,8 +50,8 @@ class Outlines(QObject):
             self._drop_layer()
             self._redraw.start()
             self.layer_changed.emit()
-            if self.session.annotations:
-                self.session.say("The outlines stay. To delete one, take the Select tool, click it and press Delete.")
+            if self.current.annotations:
+                self.jobs.say("The outlines stay. To delete one, take the Select tool, click it and press Delete.")
 
     def _drop_layer(self) -> None:
         layer, self.layer, self._rings, self._drawing = self.layer, None, [], False
@@ -62,7 +59,7 @@ class Outlines(QObject):
 
     def use(self, mode: str, cutting: bool = False) -> None:
         """Take up one of napari's tools."""
-        self.session.require_history()
+        self.current.require_history()
         self._show(even_if_empty=True)
         assert self.layer is not None
         self.layer.visible = True
@@ -83,11 +80,11 @@ class Outlines(QObject):
     def selected(self) -> list[Region]:
         numbers = self.layer.selected_data if self.layer is not None else ()
         ids = {region.id for n in numbers if n < len(self._rings) and (region := self._rings[n].region)}
-        return [region for region in self.session.annotations if region.id in ids]
+        return [region for region in self.current.annotations if region.id in ids]
 
     def line_width(self) -> float:
         """In level-0 pixels, for the zoom of the moment."""
-        return _LINE_SCREEN_PX / (self.scene.camera.zoom * world_per_pixel(self.session.require_slide()))
+        return _LINE_SCREEN_PX / (self.scene.camera.zoom * world_per_pixel(self.current.require_slide()))
 
     def _fit_lines(self) -> None:
         if self.layer is not None and not self._drawing:
@@ -99,21 +96,21 @@ class Outlines(QObject):
                 self.layer.refresh()
             self.lines_fitted.emit()
 
-    # From the session to the layer
+    # From the annotations to the layer
 
     def _show(self, even_if_empty: bool = False) -> None:
-        slide = self.session.slide
-        if slide is None or self.session.history is None:
+        slide = self.current.slide
+        if slide is None or self.current.history is None:
             return
         if self.layer is None or self.layer not in self.viewer.layers:
-            if not (even_if_empty or self.session.annotations):
+            if not (even_if_empty or self.current.annotations):
                 return
             self._make_layer(slide)
-        layer, regions = self.layer, set(self.session.annotations)
+        layer, regions = self.layer, set(self.current.annotations)
         assert layer is not None
         stale = [number for number, ring in enumerate(self._rings) if ring.region not in regions]
         shown = {ring.region for ring in self._rings}
-        new = [ring for region in self.session.annotations if region not in shown for ring in rings_of(region)]
+        new = [ring for region in self.current.annotations if region not in shown for ring in rings_of(region)]
         if not (stale or new):
             return
         self._mute = True
@@ -144,7 +141,7 @@ class Outlines(QObject):
             self.cutting = False
             self.layer_changed.emit()
 
-    # From the layer to the session
+    # From the layer to the annotations
 
     def _on_data(self, event: Any) -> None:
         action = str(getattr(event, "action", "pasted"))
@@ -153,7 +150,7 @@ class Outlines(QObject):
         self._drawing = action == "adding"
         if not action.endswith("ing"):
             removed = set(event.data_indices) if action == "removed" else set()
-            self.session.guard(lambda: self._read_layer(removed))()
+            self.jobs.attempt(lambda: self._read_layer(removed))
 
     def _read_layer(self, removed: set[int]) -> None:
         assert self.layer is not None
@@ -176,32 +173,31 @@ class Outlines(QObject):
             if new and len(groups[old]) == 1 and groups[old][0] in now:
                 groups[old][0].region = new  # what the user sees is right already
         self._rings = kept + drawn
-        regions = [new for old in self.session.annotations if (new := edited.get(old, old))]
+        regions = [new for old in self.current.annotations if (new := edited.get(old, old))]
         self._redraw.start()  # first, so that an outline that is refused leaves the screen
         for ring in drawn:
             regions = self._with_drawn(regions, ring)
-        if tuple(regions) != self.session.annotations.regions:
-            self.session.edit(regions)
+        if tuple(regions) != self.current.annotations.regions:
+            self.current.edit(regions)
 
     def _with_drawn(self, regions: list[Region], ring: Ring) -> list[Region]:
         shape = ring.shape
         if ring.kind not in AREA_KINDS:
-            self.session.say("A line encloses nothing, so it is no region. Draw a polygon or a freehand outline.")
+            self.jobs.say("A line encloses nothing, so it is no region. Draw a polygon or a freehand outline.")
         if shape.area == 0:
             return regions
         if self.cutting:
             return self._with_hole(regions, shape)
         region = make_region(shape, self.label, self.colour)
-        if self.layer is not None and np.allclose(
-            self.layer.edge_color[self._rings.index(ring)][:3] * 255, self.colour, atol=1
-        ):
+        assert self.layer is not None
+        if np.allclose(self.layer.edge_color[self._rings.index(ring)][:3] * 255, self.colour, atol=1):
             ring.region = region  # stays as drawn, so that an ellipse keeps its handles
         return [*regions, region]
 
     def _with_hole(self, regions: list[Region], hole: Shape) -> list[Region]:
         around = [r for r in regions if r.shape.intersects(hole) and not hole.covers(r.shape)]
         if not around:
-            self.session.say("Draw the hole inside an outline.")
+            self.jobs.say("Draw the hole inside an outline.")
             return regions
         host = min(around, key=lambda region: (region.label != self.label, region.shape.area))
         return [replace(r, shape=with_holes(r.shape, [hole])) if r is host else r for r in regions]
@@ -214,21 +210,19 @@ class Outlines(QObject):
             layer.events.data.connect(self._on_other_data)
 
     def _on_other_data(self, event: Any) -> None:
-        if str(event.action) == "added" and self.session.history:
-            layer = event.source
-            QTimer.singleShot(0, self.session.guard(lambda: self._adopt(layer)))
+        if str(event.action) == "added" and self.current.history:
+            QTimer.singleShot(0, partial(self.jobs.attempt, partial(self._adopt, event.source)))
 
     def _adopt(self, layer: Shapes) -> None:
         """Its outlines move to the annotations, where they are measured and saved."""
-        unit = world_per_pixel(self.session.require_slide())
+        unit = world_per_pixel(self.current.require_slide())
         rings = {
             number: Ring(np.array([layer.data_to_world(vertex) for vertex in vertices]) / unit, kind, None)
             for number, (vertices, kind) in enumerate(zip(layer.data, layer.shape_type, strict=True))
         }
         if areas := {number: shape for number, ring in rings.items() if (shape := ring.shape).area > 0}:
-            self.session.edit(
-                [*self.session.annotations, *(make_region(s, self.label, self.colour) for s in areas.values())]
-            )
+            regions = [make_region(shape, self.label, self.colour) for shape in areas.values()]
+            self.current.edit([*self.current.annotations, *regions])
             layer.remove(list(areas))
 
 
@@ -239,6 +233,5 @@ def _remaining(rings: list[Ring], data: Sequence[np.ndarray], removed: set[int])
     if len(rings) - len(removed) == len(data):
         return [ring for number, ring in enumerate(rings) if number not in removed]
     waiting = iter(rings)
-    return [
-        ring for vertices in data if (ring := next((r for r in waiting if np.array_equal(r.vertices, vertices)), None))
-    ]
+    matches = (next((ring for ring in waiting if np.array_equal(ring.vertices, shown)), None) for shown in data)
+    return [ring for ring in matches if ring]

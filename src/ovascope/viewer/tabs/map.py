@@ -16,7 +16,7 @@ from ovascope.core.errors import OvascopeError
 from ovascope.report.export import write_heatmap
 from ovascope.report.figures import hottest, patch_pictures
 from ovascope.slides.source import Pixels
-from ovascope.viewer.scene import Scene
+from ovascope.viewer.layers.scene import Scene
 from ovascope.viewer.widgets import BaseWidget, Label, choice, pixmap, row, tooltip
 
 _COLOUR_MAPS = ("viridis", "cividis", "inferno")  # all readable with any colour vision
@@ -25,25 +25,21 @@ _GALLERY = 8
 
 class MapTab(BaseWidget):
     def __init__(self, scene: Scene) -> None:
-        super().__init__(session := scene.session)
+        super().__init__(scene.session)
         self.scene = scene
         self._pictured: Heatmap | None = None
         self._places: list[np.ndarray] = []
-        self._pictures = session.runner()
+        self._pictures = self.current.runner()
         self.visible = QCheckBox("Show (H)", checked=True, toolTip=tooltip("The H key flicks the heatmap on and off."))
-        self.visible.clicked.connect(session.guard(self.flick))
+        self.jobs.connect(self.flick, self.visible.clicked)
         self.stage = choice("A map shows where the model looks, not what speaks for a class.")
-        self.stage.activated.connect(session.guard(lambda: scene.restyle(stage=self.stage.currentIndex() + 1)))
+        self.jobs.connect(lambda: scene.restyle(stage=self.stage.currentIndex() + 1), self.stage.activated)
         self.colours = choice("Each of these can be read with any colour vision.")
         self.colours.addItems(_COLOUR_MAPS)
         self.colours.setCurrentText(scene.colours)
-        self.colours.activated.connect(session.guard(lambda: self._restyle(colours=self.colours.currentText())))
-        self.opacity = self._slider(
-            scene.opacity, "How much the map hides the tissue.", lambda v: self._restyle(opacity=v)
-        )
-        self.threshold = self._slider(
-            0, "Hide cooler patches. No number changes.", lambda v: scene.restyle(threshold=v)
-        )
+        self.jobs.connect(lambda: self._restyle(colours=self.colours.currentText()), self.colours.activated)
+        self.opacity = self._slider("opacity", "How much the map hides the tissue.", self._restyle)
+        self.threshold = self._slider("threshold", "Hide cooler patches. No number changes.", scene.restyle)
         form = QFormLayout()
         for name, widget in (("Opacity", self.opacity), ("Hide below", self.threshold), ("Colours", self.colours)):
             form.addRow(name, widget)
@@ -51,35 +47,25 @@ class MapTab(BaseWidget):
         self.tops = [QToolButton(iconSize=QSize(66, 66)) for _ in range(_GALLERY)]
         for number, top in enumerate(self.tops):
             top.setStyleSheet("QToolButton { padding: 0; min-width: 68px; min-height: 68px }")
-            top.clicked.connect(session.guard(partial(self._visit, number)))
+            self.jobs.connect(partial(self._visit, number), top.clicked)
             gallery.addWidget(top, *divmod(number, 4))
-        self.first_screen = self.button(
-            "On screen first", "While analysing, do what you see now first.", self._screen_first
-        )
-        self.first_drawn = self.button(
-            "Annotated first", "While analysing, do the annotated areas first.", self._drawn_first
-        )
+        self.first_screen = self.button("On screen first", "Analyse what you see now first.", self._screen_first)
+        self.first_drawn = self.button("Annotated first", "Analyse the annotated areas first.", self._drawn_first)
         self.share = QSpinBox(minimum=1, maximum=90, value=10, suffix="%", toolTip=tooltip("The share of the tissue."))
         self.outline = self.button(
             "Outline the hottest", "Make an editable annotation. It is kept out of NAAR.", self._outline
         )
         self.export = self.button("Export the heatmap for QuPath…", "Save it as GeoJSON tiles.", self._export)
-        self.stack(
-            row(self.visible, self.stage),
-            form,
-            Label("Top patches; click one to go there"),
-            gallery,
-            row(self.first_screen, self.first_drawn),
-            row(self.outline, self.share),
-            self.export,
-        )
-        for signal in (session.result_changed, scene.map_changed, session.work.changed):
-            signal.connect(session.guard(self._show))
+        tops = (Label("Top patches; click one to go there"), gallery)
+        actions = (row(self.first_screen, self.first_drawn), row(self.outline, self.share), self.export)
+        self.stack(row(self.visible, self.stage), form, *tops, *actions)
+        self.jobs.connect(self._show, self.analysis.result_changed, scene.map_changed, self.analysis.work.changed)
         self._show()
 
-    def _slider(self, value: float, tip: str, changed: Callable[[float], None]) -> QSlider:
-        slider = QSlider(Qt.Orientation.Horizontal, maximum=100, value=round(100 * value), toolTip=tooltip(tip))
-        slider.valueChanged.connect(self.session.guard(lambda: changed(slider.value() / 100)))
+    def _slider(self, setting: str, tip: str, restyle: Callable[..., None]) -> QSlider:
+        percent = round(100 * getattr(self.scene, setting))
+        slider = QSlider(Qt.Orientation.Horizontal, maximum=100, value=percent, toolTip=tooltip(tip))
+        self.jobs.connect(lambda: restyle(**{setting: slider.value() / 100}), slider.valueChanged)
         return slider
 
     def _restyle(self, **style: object) -> None:
@@ -90,10 +76,10 @@ class MapTab(BaseWidget):
         self.scene.restyle(map_visible=not self.scene.map_visible)
 
     def _show(self) -> None:
-        result, heat = self.session.result, self.scene.heat
+        result, heat = self.analysis.result, self.scene.heat
         self.visible.setChecked(self.scene.map_visible)
         for button in (self.first_screen, self.first_drawn):
-            button.setVisible(self.session.work.busy)
+            button.setVisible(self.analysis.work.busy)
         for widget in (self.stage, self.outline, self.export):
             widget.setEnabled(heat is not None)
         titles = [one.title for one in result.prediction.heatmaps] if result else []
@@ -117,37 +103,31 @@ class MapTab(BaseWidget):
 
     def _visit(self, number: int) -> None:
         if number < len(self._places):
-            size = self._require()[0].prediction.patches.size
+            size = self.analysis.require_result().prediction.patches.size
             x, y = self._places[number] + size / 2
             self.scene.fly_to(x, y, side=2.5 * size)
-
-    def _require(self) -> tuple[Result, Heatmap]:
-        if self.session.result is None or self.scene.heat is None:
-            raise OvascopeError("Analyse the slide first.")
-        return self.session.result, self.scene.heat
 
     def _screen_first(self) -> None:
         self._prefer([make_region(self.scene.on_screen(), None)])
 
     def _drawn_first(self) -> None:
-        if not (regions := findings(self.session.annotations)):
+        if not (regions := findings(self.current.annotations)):
             raise OvascopeError("Draw an annotation first.")
         self._prefer(regions)
 
     def _prefer(self, regions: list[Region]) -> None:
-        self.session.watcher.wanted = lambda patches: coverage(patches, regions) > 0
+        self.analysis.watcher.wanted = lambda patches: coverage(patches, regions) > 0
 
     def _outline(self) -> None:
-        result, heat = self._require()
-        self.session.edit(
-            [*self.session.annotations, hotspot(result.prediction.patches, heat.values, self.share.value() / 100)]
-        )
+        if heat := self.scene.heat:
+            region = hotspot(heat.patches, heat.values, self.share.value() / 100)
+            self.current.edit([*self.current.annotations, region])
 
     def _export(self) -> None:
-        result, _ = self._require()
+        result = self.analysis.require_result()
         if path := self.ask_new_file("Save the heatmap", f"{result.slide.name}-heatmap.geojson", "report_folder"):
             write_heatmap(result, path)
-            self.session.say(f"Saved {path}. Drop it on the slide in QuPath.")
+            self.jobs.say(f"Saved {path}. Drop it on the slide in QuPath.")
 
 
 def _top_patches(result: Result, heat: Heatmap) -> list[tuple[np.ndarray, float, Pixels]]:

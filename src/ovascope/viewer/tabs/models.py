@@ -17,18 +17,24 @@ from ovascope.models.manifest import AGGREGATOR_NAMES
 from ovascope.models.sharing import add_model, export_model, free_folder
 from ovascope.models.trained import TrainedModel
 from ovascope.training.recipe import load_recipe
-from ovascope.viewer.controls import pick_features
+from ovascope.viewer.state.jobs import as_job
+from ovascope.viewer.tabs.worklist import WorklistTab
+from ovascope.viewer.tabs.worklist_table import LABEL, PATIENT
 from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Grid, Label, row, tooltip
-from ovascope.viewer.worklist_tab import WorklistTab
-from ovascope.viewer.worklist_table import LABEL, PATIENT
 
 _WORKLIST, _TABLE = "Those typed in the worklist", "A table…"
 _NO_PATIENTS = "None: each slide is from a different patient"
+_TIPS = {
+    "title": "Its name in the list of models.",
+    "source": "At least five slides of each class. Slides labelled normal teach it to say 'no carcinoma found'.",
+    "extractor": "The network that describes each patch.",
+    "aggregator": "How patches add up to a slide. The paper's best is max.",
+}
 
 
 class ModelsTab(BaseWidget):
     def __init__(self, worklist: WorklistTab) -> None:
-        super().__init__(session := worklist.session)
+        super().__init__(worklist.session)
         self.worklist = worklist
         self.card, self.confusion = Label(), Grid()
         self.confusion.setToolTip(tooltip("Out of fold. A row is the true class, and a column is the model's call."))
@@ -40,73 +46,38 @@ class ModelsTab(BaseWidget):
             "From Hugging Face…": self._add_named,
         }
         for title, action in sources.items():
-            menu.addAction(title).triggered.connect(session.guard(action))
-        self.export = self.button(
-            "Export…", "Save the model for a colleague. It holds nothing of your slides.", self._export
-        )
-        self.features = self.button(
-            "Features…",
-            "Analyse the open slide from a feature file that you already have.",
-            lambda: pick_features(self),
-        )
-        self.form = widgets.Container(
-            widgets=[
-                widgets.LineEdit(
-                    name="title", label="Name", value="my-model", tooltip="Its name in the list of models."
-                ),
-                widgets.ComboBox(
-                    name="source",
-                    label="Labels",
-                    choices=[_WORKLIST, _TABLE],
-                    tooltip=(
-                        "At least five slides of each class. Slides labelled "
-                        "normal teach it to say 'no carcinoma found'."
-                    ),
-                ),
-                widgets.ComboBox(
-                    name="extractor",
-                    label="Extractor",
-                    choices=extractor_names(),
-                    tooltip="The network that describes each patch.",
-                ),
-                widgets.ComboBox(
-                    name="aggregator",
-                    label="Aggregator",
-                    choices=AGGREGATOR_NAMES,
-                    value="max",
-                    tooltip="How patches add up to a slide. The paper's best is max.",
-                ),
-            ]
-        )
+            self.jobs.connect(action, menu.addAction(title).triggered)
+        self.export = self.button("Export…", "Save it for a colleague. It holds nothing of your slides.", self._export)
+        self.features = self.button("Features…", "Analyse the open slide from a feature file.", self.pick_features)
+        fields = [
+            widgets.LineEdit(name="title", label="Name", value="my-model"),
+            widgets.ComboBox(name="source", label="Labels", choices=[_WORKLIST, _TABLE]),
+            widgets.ComboBox(name="extractor", label="Extractor", choices=extractor_names()),
+            widgets.ComboBox(name="aggregator", label="Aggregator", choices=AGGREGATOR_NAMES, value="max"),
+        ]
+        for field in fields:
+            field.tooltip = _TIPS[field.name]
+        self.form = widgets.Container(widgets=fields)
         self.form.margins = (0, 0, 0, 0)
         self.form.native.layout().setSpacing(3)
-        self.form.extractor.changed.connect(session.guard(self._show_download))
+        self.jobs.connect(self._show_download, self.form.extractor.changed)
         self.download, self.notes = Label(style=NOTE_STYLE), Label(style=NOTE_STYLE)
         self.train = self.button("Train", "Train and cross-validate a model in the background.", self._train)
         heading = Label("Train a model on your own slides", "font-weight: bold")
-        self.stack(
-            self.card,
-            self.confusion,
-            row(self.add, self.export, self.features),
-            heading,
-            self.form.native,
-            self.download,
-            self.train,
-            self.notes,
-        )
-        session.model_changed.connect(session.guard(self._show_card))
+        training = (heading, self.form.native, self.download, self.train, self.notes)
+        self.stack(self.card, self.confusion, row(self.add, self.export, self.features), *training)
+        self.jobs.connect(self._show_card, self.analysis.model_changed)
         self._show_card()
 
     def showEvent(self, event: object) -> None:
-        self.session.guard(self._show_download)()
+        self.jobs.attempt(self._show_download)
 
     def _show_download(self) -> None:
         self.download.tell(download_notice(get_extractor(self.form.extractor.value)) or "")
 
     def _show_card(self) -> None:
-        model = self.session.model
-        facts = [f"{key}: {value}" for key, value in model.card().items()] if model else ["No model is chosen."]
-        self.card.tell("\n".join(facts))
+        model = self.analysis.model
+        self.card.tell(model.card_text() if model else "No model is chosen.")
         self.export.setEnabled(isinstance(model, TrainedModel))
         if isinstance(model, TrainedModel):
             names, counts = model.manifest.scheme.classes, model.manifest.performance.confusion
@@ -126,38 +97,32 @@ class ModelsTab(BaseWidget):
         self._add(name.strip() if accepted else None)
 
     def _add(self, source: str | Path | None) -> None:
-        chosen = self.session.model
-
-        def job() -> Job[TrainedModel]:
-            yield Progress("Adding the model")
-            return add_model(str(source))
+        chosen = self.analysis.model
 
         def added(model: TrainedModel) -> None:
-            undisturbed = self.session.model is chosen and not (self.session.work.busy or self.session.comparison)
-            self._announce(model, choose=undisturbed)
+            self._announce(model, choose=self.analysis.model is chosen)
 
         if source:
-            self.session.start_batch(job(), added)
+            self.jobs.start_batch(as_job("Adding the model", lambda: add_model(str(source))), added)
 
     def _trained(self, outcome: tuple[TrainedModel, list[str]]) -> None:
         """Hours may have passed, and the user is reading another model's calls."""
         model, notes = outcome
         self.notes.tell("\n".join([f"From training {model.title}:", *notes]) if notes else "")
-        session = self.session
-        self._announce(model, choose=not (session.model or session.work.busy or session.comparison), notes=notes)
+        self._announce(model, choose=self.analysis.model is None, notes=notes)
 
     def _announce(self, model: TrainedModel, choose: bool, notes: Sequence[str] = ()) -> None:
         self.session.library_changed.emit()
-        if choose:
-            self.session.choose(model)
+        if choose and not (self.analysis.work.busy or self.analysis.comparison):
+            self.analysis.choose(model)
             self.session.remember(model=model.location)
-        self.session.say(" ".join([f"{model.title} is in the list. {model.manifest.performance.sentence()}", *notes]))
+        self.jobs.say(" ".join([f"{model.title} is in the list. {model.manifest.performance.sentence()}", *notes]))
 
     def _export(self) -> None:
-        model = self.session.require_model()
+        model = self.analysis.require_model()
         if path := self.ask_new_file("Export the model", f"{Path(model.location).name}.zip", "model_folder"):
             export_model(model, path)
-            self.session.say(f"Saved {path}.")
+            self.jobs.say(f"Saved {path}.")
 
     def _worklist_cohort(self) -> tuple[Labels, Path] | None:
         if not (typed := self.worklist.typed(LABEL)) or self.worklist.folder is None:
@@ -169,7 +134,7 @@ class ModelsTab(BaseWidget):
             "patient? If a patient's slides are not kept together, the measured accuracy is too high."
         )
         if unknown and not self.confirm("Train a model", question):
-            self.session.say("Type each slide's patient in the Worklist tab, under 'Patient', and then train.")
+            self.jobs.say("Type each slide's patient in the Worklist tab, under 'Patient', and then train.")
             return None
         return labels, self.worklist.folder
 
@@ -181,7 +146,7 @@ class ModelsTab(BaseWidget):
         except PatientColumnError as error:
             question = tooltip(f"Which column of {table.name} names the patient? A patient's slides are kept together.")
             choices = [*error.columns, _NO_PATIENTS]
-            column, accepted = QInputDialog.getItem(self, "Train a model", question, choices, 0, False)
+            column, accepted = QInputDialog.getItem(self, "Train a model", question, choices, editable=False)
             if not accepted:
                 return None
             labels = read_labels(table, NO_PATIENT_COLUMN if column == _NO_PATIENTS else column)
@@ -191,7 +156,7 @@ class ModelsTab(BaseWidget):
     def _train(self) -> None:
         if not (cohort := self._worklist_cohort() if self.form.source.value == _WORKLIST else self._table_cohort()):
             return
-        form, pool = self.form, Pool(device=self.session.device)
+        form, pool = self.form, Pool(device=self.analysis.device)
         recipe = load_recipe(
             extractors=[form.extractor.value], aggregators=[form.aggregator.value], strategies=["cascade"]
         )
@@ -205,4 +170,4 @@ class ModelsTab(BaseWidget):
             model, trained_on = yield from train_model(cohort[0], Sources(cohort[1]), recipe, out, pool)
             return model, [*(f"Left out: {why}" for why in trained_on.left_out), *trained_on.cohort.notes]
 
-        self.session.start_batch(job(), self._trained)
+        self.jobs.start_batch(job(), self._trained)

@@ -1,0 +1,1 @@
+"""What is on napari's canvas."""

@@ -1,0 +1,139 @@
+"""Work in the background, and the messages that tell the user of it."""
+
+import time
+from collections.abc import Callable, Iterator
+from threading import Event
+from typing import Any, TypeAlias
+
+from psygnal import Signal
+
+from ovascope.core.errors import OvascopeError, explain
+from ovascope.core.progress import Job, Progress
+
+_REPORT_EVERY_SECONDS = 1  # each one repaints the window, which without a GPU takes time from the job
+Report: TypeAlias = tuple[str, Any]  # "progress", "done" or "failed", and what goes with it
+Listener: TypeAlias = Callable[[Any], object]
+# Runs `reports(job, stop)` wherever it likes, and hands each to the listener on the state's own thread.
+Spawn: TypeAlias = Callable[[Job[Any], Event, Listener], object]
+
+
+class Runner:
+    """Runs one job at a time. Once a job is cancelled or replaced, nothing of it arrives any more."""
+
+    started = Signal()
+    changed = Signal()
+    failed = Signal(object)
+
+    def __init__(self, spawn: Spawn) -> None:
+        self.progress: Progress | None = None
+        self._spawn = spawn
+        self._stop: Event | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._stop is not None
+
+    def start(self, job: Job[Any], done: Listener, news: Listener = lambda news: None) -> None:
+        self.cancel()
+        stop = self._stop = Event()
+
+        def receive(report: Report) -> None:
+            kind, content = report
+            if stop.is_set():
+                return
+            self.progress, self._stop = (content, stop) if kind == "progress" else (None, None)
+            try:
+                if kind == "done":
+                    done(content)
+                elif kind == "failed":
+                    self.failed.emit(content)
+                elif content.news:
+                    news(content.news)
+            except Exception as error:  # the panel shows a message, never a traceback
+                self.failed.emit(error)
+            self.changed.emit()
+
+        self._spawn(job, stop, receive)
+        self.started.emit()
+        self.changed.emit()
+
+    def call(self, step: str, action: Callable[[], Any], done: Listener) -> None:
+        self.start(as_job(step, action), done)
+
+    def cancel(self) -> None:
+        if self._stop:
+            self._stop.set()
+            self.progress = self._stop = None
+            self.changed.emit()
+
+
+def as_job(step: str, action: Callable[[], Any]) -> Job[Any]:
+    yield Progress(step)
+    return action()
+
+
+def reports(job: Job[Any], stop: Event) -> Iterator[Report]:
+    """The job's progress, thinned so that the window is not flooded, then its outcome."""
+    step, reported = None, 0.0
+    try:
+        while not stop.is_set():
+            progress = next(job)
+            if progress.step != step or progress.news or time.monotonic() - reported > _REPORT_EVERY_SECONDS:
+                step, reported = progress.step, time.monotonic()
+                yield "progress", progress
+    except StopIteration as end:
+        yield "done", end.value
+    except Exception as error:
+        yield "failed", error
+    finally:
+        job.close()  # here, not in the window's thread: closing saves the features so far
+
+
+class Jobs:
+    told = Signal(str, object)  # the words, and the error if it is one
+
+    def __init__(self, spawn: Spawn) -> None:
+        self._spawn = spawn
+        self.runners: list[Runner] = []
+        self.batch = self.runner()  # the worklist, training, and adding a model
+        self.exporting = self.runner()
+
+    def runner(self) -> Runner:
+        self.runners.append(runner := Runner(self._spawn))
+        runner.failed.connect(self.fail)
+        return runner
+
+    @property
+    def busy(self) -> bool:
+        return any(runner.busy for runner in self.runners)
+
+    def start_batch(self, job: Job[Any], *listeners: Listener) -> None:
+        if self.batch.busy:
+            raise OvascopeError("Another long job is running. Wait for it, or cancel it.")
+        self.say("")
+        self.batch.start(job, *listeners)
+
+    def end(self) -> None:
+        """The window is gone, so there is nobody left to tell."""
+        self.told.disconnect()
+        for runner in self.runners:
+            runner.changed.disconnect()
+            runner.cancel()
+
+    def say(self, words: str) -> None:
+        self.told.emit(words, None)
+
+    def fail(self, error: BaseException) -> None:
+        self.told.emit(explain(error), error)
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        """A failure becomes a message in the panel."""
+        try:
+            action()
+        except Exception as error:
+            self.fail(error)
+
+    def connect(self, action: Callable[[], object], *signals: Any) -> None:
+        """Attempt `action` at each of these signals, the state's or Qt's. Its failure stops no other listener."""
+        for signal in signals:
+            signal.connect(lambda *_: self.attempt(action))

@@ -1,0 +1,47 @@
+"""One window's state: its jobs, its slide, its analysis, and the settings that outlast it."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from psygnal import Signal
+
+from ovascope.core.errors import OvascopeError
+from ovascope.models.files import known_models, load_model
+from ovascope.slides.isolation import keep_reader_ready
+from ovascope.viewer.state.analysis import Analysis
+from ovascope.viewer.state.current_slide import CurrentSlide
+from ovascope.viewer.state.jobs import Jobs, Spawn
+from ovascope.workspace.store import SETTINGS, Workspace
+
+
+class Session:
+    library_changed = Signal()  # the list of models
+
+    def __init__(self, spawn: Spawn) -> None:
+        keep_reader_ready()
+        self.workspace = Workspace()
+        self.jobs = Jobs(spawn)
+        self.current = CurrentSlide(self.jobs)
+        self.analysis = Analysis(self.current)
+
+    def setting(self, key: str, default: Any = None) -> Any:
+        try:
+            return self.workspace.facts().get(key, default)
+        except OvascopeError:  # told when work is saved; the panel must still open
+            return default
+
+    def remember(self, **settings: Any) -> None:
+        self.jobs.attempt(lambda: self.workspace.note(SETTINGS, **settings))
+
+    def listed_models(self) -> dict[str, str]:
+        """Each model's location and title: the installed ones, then those used lately."""
+        titles = {}
+        chosen = [self.analysis.model.location] if self.analysis.model else []
+        for location in [*known_models().values(), *self.setting("recent_models", []), *chosen]:
+            try:
+                titles[location] = load_model(location).title
+            except OvascopeError:  # listed all the same, so that choosing it tells what is wrong
+                titles[location] = f"{Path(location).name} (cannot be read)"
+        alike = Counter(titles.values())
+        return {at: title if alike[title] == 1 else f"{title} in {Path(at).parent}" for at, title in titles.items()}
