@@ -311,3 +311,17 @@ def test_files_that_the_save_dialog_did_not_ask_about_are_asked_about(analysed, 
     user.agrees = True
     user.click(user.panel.controls.next_step, tmp_path / typed)
     assert kept.read_bytes() != before
+
+
+def test_the_view_command_sets_the_window_up(qtbot, monkeypatch, ovascope, slide, model, tiny, own_folders, tmp_path):
+    import shutil
+
+    user = User(qtbot.waitUntil, monkeypatch.setattr, open_panel=False)
+    monkeypatch.setattr("napari.Viewer", lambda title: user.viewer)
+    monkeypatch.setattr("napari.run", user.find_panel)
+    shutil.rmtree(own_folders / "data/weights")
+    write_annotations([box(0, 0, 500, 500, "Loose")], loose := tmp_path / "loose.geojson")
+    ovascope("view", slide, "--model", model, "--weights", tiny.weights.path, "--annotations", loose, "--mpp", 0.49)
+    user.analyse()
+    assert (user.analysis.result.call, user.current.slide.mpp, user.regions[0].label) == ("HGSC", 0.49, "Loose")
+    user.leave()

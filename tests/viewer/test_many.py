@@ -32,6 +32,7 @@ def test_models_side_by_side(analysed, trained, model, tmp_path):
     assert [layer.nshapes for layer in user.viewer.layers if hasattr(layer, "nshapes")] == [1, 1, 1]
     assert [tab.table.item(0, column).text()[:4] for column in (0, 1)] == ["HGSC", "HGSC"]
     assert float(tab.table.item(1, 0).text()) > 1
+    assert "Baseline, Tumor" in [tab.table.verticalHeaderItem(row).text() for row in range(tab.table.rowCount())]
     user.click(user.panel.controls.next_step, tmp_path / "r.pdf")
     compared = json.loads((tmp_path / "r.json").read_text())["comparison"]
     assert {entry["model"] for entry in compared} == {"max", "abmil"}

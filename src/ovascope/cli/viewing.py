@@ -23,9 +23,8 @@ def view(
     device: options.Device = "auto",
 ) -> None:
     """Open napari with the Ovascope panel."""
-    from ovascope.annotations.files import read_annotations
+    from ovascope import load_model, read_annotations
     from ovascope.cohort.record import SlideRecord
-    from ovascope.models.files import load_model
 
     # A mistake in the arguments is told here, before there is a window to hide it.
     record = SlideRecord(slide, given_mpp=mpp)
@@ -53,13 +52,11 @@ def demo(
     device: options.Device = "auto",
 ) -> None:
     """Analyse a synthetic slide with a model that was trained on such slides."""
+    from ovascope import load_model, open_slide, read_annotations
     from ovascope.analysis.run import ModelInputs, analysing
-    from ovascope.annotations.files import read_annotations
     from ovascope.demo.slides import demo_slide
-    from ovascope.models.files import load_model
     from ovascope.report.export import report_files, write_report
     from ovascope.report.wording import headline, warnings
-    from ovascope.slides.opening import open_slide
 
     path, loaded = demo_slide(), load_model(model)
     if out is None:

@@ -1,19 +1,18 @@
 """The top of the panel: the slide, the model, and the one button for the next step."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar, QWidget
+from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QProgressBar
 
 from ovascope.core.errors import OvascopeError, ScaleError, WeightsError
 from ovascope.core.progress import Countdown
-from ovascope.models.files import known_models, load_model
+from ovascope.models.files import load_model
 from ovascope.report.export import ENDINGS, report_files, write_report
 from ovascope.slides import opening
 from ovascope.viewer.state.jobs import Runner
 from ovascope.viewer.state.session import Session
-from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, BaseWidget, Label, choice, patterns, row, tooltip
+from ovascope.viewer.widgets import ERROR_STYLE, NOTE_STYLE, BaseWidget, Label, patterns, row, tooltip
 from ovascope.workspace.saved_work import saved_remarks
 
 _LONGEST_MESSAGE = 400
@@ -24,20 +23,19 @@ _BROWSE = "Another folder…"
 class Controls(BaseWidget):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        jobs, current, analysis = self.jobs, self.current, self.analysis
         self._countdown = Countdown()
         self._just_opening = QTimer(self, singleShot=True, interval=_QUICK_OPENING_MS)
-        self.jobs.connect(self._just_opening.start, self.current.opening.started)
+        jobs.connect(self._just_opening.start, current.opening.started)
         self.slide_name = Label("No slide is open", "font-weight: bold")
         self.open = self.button("Open…", "Open a whole-slide image.", self.open_slide)
         self.scale = self.button("Scale…", "See or correct the slide's micrometres per pixel.", self._toggle_scale)
         self.mpp = QDoubleSpinBox(decimals=4, singleStep=0.05, maximum=8, suffix=" µm/px", specialValueText="unknown")
         self.mpp.setToolTip(tooltip("About 0.5 for a 20x scan, and 0.25 for 40x. The scanner's software tells."))
-        self.set_scale = self.button("Set scale", "Use this scale, now and later.", self._set_scale)
-        self.scale_row = QWidget()
-        self.scale_row.setLayout(row(self.mpp, self.set_scale))
-        self.scale_row.layout().setContentsMargins(0, 0, 0, 0)
-        self.models = choice("The trained model that gives the subtype.")
-        self.jobs.connect(self._pick_model, self.models.activated)
+        self.set_scale = self.button("Set scale", "Use it from now on.", lambda: current.set_scale(self.mpp.value()))
+        self.scale_row = BaseWidget(session)
+        self.scale_row.stack(row(self.mpp, self.set_scale), stretch=False)
+        self.models = self.choice("The trained model that gives the subtype.", self._pick_model)
         self.next_step = self.button("", "", self._take_next_step)
         self.next_step.setStyleSheet(
             "QPushButton { background: #1f6fd0; color: white; font-weight: bold; padding: 6px }"
@@ -53,15 +51,16 @@ class Controls(BaseWidget):
         self.stack(top, self.scale_row, row(QLabel("Model"), self.models), self.next_step, stretch=False)
         self.status = BaseWidget(session)  # goes under the tabs, which would otherwise jump from under the mouse
         self.status.stack(self.needs, self.step, row(self.bar, self.cancel), self.message, self.weights, stretch=False)
-        jobs, current, analysis = self.jobs, self.current, self.analysis
         jobs.told.connect(self._tell)
         jobs.connect(self._show_slide, current.changed)
-        jobs.connect(self._check_weights, analysis.model_changed, current.changed, analysis.result_changed)
-        jobs.connect(self._list_models, analysis.model_changed, session.library_changed)
+        for show in (self._check_weights, self._show_state):
+            jobs.connect(show, analysis.model_changed, current.changed, analysis.result_changed)
+        jobs.connect(self._list_models, self.models.activated, analysis.model_changed, session.library_changed)
         self._runners = (jobs.exporting, current.opening, analysis.work, jobs.batch)  # the first that is busy shows
         jobs.connect(self._show_state, self._just_opening.timeout, *(runner.changed for runner in self._runners))
         self._show_slide()
         self._list_models()
+        self._show_state()
         if (last := session.setting("model")) in session.listed_models():
             self.jobs.attempt(lambda: self.analysis.choose(load_model(last)))
 
@@ -148,10 +147,6 @@ class Controls(BaseWidget):
         model = self.analysis.model
         missing = self.analysis.given.missing(model) if model and not self.analysis.result else None
         self.needs.tell(missing or "")
-        self._show_state()
-
-    def _set_scale(self) -> None:
-        self.current.set_scale(self.mpp.value())
 
     def _toggle_scale(self) -> None:
         self.scale_row.setVisible(self.scale_row.isHidden())
@@ -175,20 +170,12 @@ class Controls(BaseWidget):
         if model:
             self.models.setCurrentIndex(self.models.findData(model.location))
             self.models.setToolTip(tooltip(model.card_text()))
-        self._show_state()
 
     def _pick_model(self) -> None:
-        picked, session = self.models.currentData(), self.session
-        try:
-            if picked == _BROWSE and not (picked := self.ask_folder("Choose a model's folder", "model_folder")):
-                return
-            model = load_model(picked) if picked else None
-            recent = [model.location] if model and model.location not in known_models().values() else []
-            recent = [*recent, *(name for name in session.setting("recent_models", []) if Path(name).is_dir())]
-            session.remember(model=model and model.location, recent_models=list(dict.fromkeys(recent))[:8])
-            self.analysis.choose(model)
-        finally:
-            self._list_models()
+        picked = self.models.currentData()
+        if picked == _BROWSE and not (picked := self.ask_folder("Choose a model's folder", "model_folder")):
+            return
+        self.session.choose_model(load_model(picked) if picked else None)
 
     def _pick_weights(self) -> None:
         kinds = "Weights (*.safetensors *.bin *.pth *.pt)"

@@ -60,8 +60,8 @@ class Navigator(BaseWidget):
     def __init__(self, scene: Scene) -> None:
         super().__init__(scene.session)
         self.scene, self.map = scene, OverviewMap(scene)
-        self.power, self.score = QLabel(), QLabel()
-        self.score.setToolTip(tooltip("The heat of the patch under the cursor, from 0 (coolest) to 1 (hottest)."))
+        self.power = QLabel()
+        self.score = QLabel(toolTip=tooltip("The heat of the patch under the cursor, from 0 (coolest) to 1 (hottest)."))
         self.buttons = {
             f"{power}x": self.button(f"{power}x", f"Key {key}", partial(scene.magnify, power))
             for power, key in POWER_KEYS.items()

@@ -1,13 +1,13 @@
 """Small pieces that the panel's parts share."""
 
 import html
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QImage, QPixmap
 from qtpy.QtWidgets import (
-    QAbstractItemView,
     QAbstractSpinBox,
     QApplication,
     QComboBox,
@@ -37,7 +37,6 @@ from ovascope.viewer.state.session import Session
 NOTE_PAPER, NOTE_INK = "#fff3d6", "#3a2c00"
 NOTE_STYLE = f"background: {NOTE_PAPER}; color: {NOTE_INK}; padding: 4px; border-radius: 3px"
 ERROR_STYLE = "background: #ffe0de; color: #6b0f08; padding: 4px; border-radius: 3px"
-_MOST_NAMES = 4
 _WIDEST_HEADING_PX = 150
 
 
@@ -62,8 +61,7 @@ class Grid(QTableWidget):
 
     def __init__(self) -> None:
         super().__init__(wordWrap=False)
-        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
+        self.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setStyleSheet("QHeaderView::section { padding: 1px }")
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a doubt's mark comes last
@@ -77,22 +75,23 @@ class Grid(QTableWidget):
     def fill(self, rows: Sequence[Sequence[str]]) -> None:
         """The first row and the first column are the headings."""
         self.setVisible(len(rows) > 1)
-        self.clearContents()
         if len(rows) > 1:
             self.setRowCount(len(rows) - 1)
             self.setColumnCount(len(rows[0]) - 1)
             self.setHorizontalHeaderLabels(list(rows[0][1:]))
             for number, (heading, *texts) in enumerate(rows[1:]):
                 shown = self.fontMetrics().elidedText(heading, Qt.TextElideMode.ElideMiddle, _WIDEST_HEADING_PX)
-                self.setVerticalHeaderItem(number, cell(shown, heading if shown != heading else ""))
+                self.setVerticalHeaderItem(number, cell(shown, tip=heading if shown != heading else ""))
                 for column, text in enumerate(texts):
                     self.setItem(number, column, cell(text))
             self.setFixedHeight(self.horizontalHeader().sizeHint().height() + self.verticalHeader().length() + 4)
 
 
-def cell(text: str, tip: str | None = None) -> QTableWidgetItem:
+def cell(text: str, tip: str | None = None, editable: bool = False) -> QTableWidgetItem:
     item = QTableWidgetItem(text)
     item.setToolTip(tooltip(text if tip is None else tip))
+    if not editable:
+        item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
     return item
 
 
@@ -104,7 +103,7 @@ def tooltip(text: str) -> str:
 def is_typing() -> bool:
     """Whether the keyboard is in a field. A table's cell is one even before its editor opens."""
     focus = QApplication.focusWidget()
-    if isinstance(focus, QTableWidget) and not isinstance(focus, Grid):
+    if isinstance(focus, QTableWidget):
         return bool(focus.currentIndex().flags() & Qt.ItemFlag.ItemIsEditable)
     return isinstance(focus, QLineEdit | QPlainTextEdit | QTextEdit | QAbstractSpinBox | QComboBox)
 
@@ -121,6 +120,15 @@ class BaseWidget(QWidget):
         button = QPushButton(text, toolTip=tooltip(tip))
         self.jobs.connect(action, button.clicked)
         return button
+
+    def choice(self, tip: str, picked: Callable[[], object], items: Sequence[str] = ()) -> QComboBox:
+        box = QComboBox(toolTip=tooltip(tip), minimumContentsLength=6)
+        box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        box.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, a key meant for the slide would choose again
+        box.addItems(items)
+        self.jobs.connect(picked, box.activated)
+        return box
 
     def stack(self, *items: QWidget | QLayout, stretch: bool = True) -> None:
         layout = QVBoxLayout(self, spacing=4)
@@ -163,9 +171,7 @@ class BaseWidget(QWidget):
         existing = [path for path in dict.fromkeys(paths) if path.exists()]
         if not existing:
             return True
-        names = ", ".join(path.name for path in existing[:_MOST_NAMES])
-        if len(existing) > _MOST_NAMES:
-            names += f" and {len(existing) - _MOST_NAMES} more"
+        names = textwrap.shorten(", ".join(path.name for path in existing), width=200, placeholder=" and more")
         return self.confirm("Replace files", f"{existing[0].parent} already holds {names}. Replace what is there?")
 
     def confirm(self, title: str, question: str) -> bool:
@@ -189,14 +195,6 @@ def row(*widgets: QWidget) -> QHBoxLayout:
     for widget in widgets:
         layout.addWidget(widget)
     return layout
-
-
-def choice(tip: str) -> QComboBox:
-    box = QComboBox(toolTip=tooltip(tip), minimumContentsLength=6)
-    box.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
-    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # after a click, a key that is meant for the slide would choose again
-    return box
 
 
 def patterns(title: str, endings: Sequence[str]) -> str:

@@ -33,7 +33,6 @@ class Scene(QObject):
         self.camera = viewer.scene.camera
         self.guard = ViewGuard(viewer, self.current)
         self._view = SlideView(self.guard)
-        self._view.slow.connect(lambda: self.jobs.say("The slide is slow to read. What is grey has not been read."))
         self.map_layer: Image | None = None
         self.stage, self.threshold, self.map_visible = 1, 0.0, True
         self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)
@@ -97,26 +96,21 @@ class Scene(QObject):
         self._drawn = (heat, self.threshold)
         self._cells, options = map_layer(result.slide, result.prediction.patches, heat.values)
         data = np.where(self._cells >= self.threshold, self._cells, np.nan)
-        layer = self.map_layer
-        if layer is None or layer not in self.viewer.layers:
+        layer, layers = self.map_layer, self.viewer.layers
+        if layer is None or layer not in layers:
             spare_lasting_objects()
             style = {"colormap": self.colours, "opacity": self.opacity, "visible": self.map_visible}
             layer = self.map_layer = Image(data, contrast_limits=(0, 1), **style, **options)
             self.guard.pin(layer, options)
-            self.add_quietly(layer, 1)
+            with layers.selection.events.blocker_all():  # the user may be drawing on the selected layer
+                active = layers.selection.active
+                layers.insert(1, layer)
+                layers.selection.active = active
             layer.colorbar.update({"visible": True, "box": True, "size": (16, 110), "font_size": 8})
         else:
             self.guard.pin(layer, options)
             layer.data = data
         layer.name = "Heatmap (provisional)" if result.provisional else "Heatmap"
-
-    def add_quietly(self, layer: Any, index: int) -> None:
-        """Without taking the selection from a layer that the user may be drawing on."""
-        layers = self.viewer.layers
-        with layers.selection.events.blocker_all():
-            active = layers.selection.active
-            layers.insert(index, layer)
-            layers.selection.active = active
 
     def _on_point(self) -> None:
         value = None

@@ -21,10 +21,6 @@ class Cell:
     values: NDArray  # from 0 to 1, or a colour for each patch
     signed: bool = False  # from -1 to 1
 
-    @property
-    def kind(self) -> tuple[int, bool]:
-        return self.values.ndim, self.signed
-
 
 class SideBySide:
     """A layer lives in one cell only, so each cell gets its own. The first has the outlines that can be edited."""
@@ -45,8 +41,8 @@ class SideBySide:
 
     def show(self, cells: Sequence[Cell]) -> None:
         slide, layers, guard = self.scene.current.require_slide(), self.viewer.layers, self.scene.guard
-        laid_out = [cell.kind for cell in self._cells] if self.maps else []
-        if laid_out == [cell.kind for cell in cells] and all(layer in layers for layer in self._added):
+        before, now = ([(cell.values.ndim, cell.signed) for cell in group] for group in (self._cells, cells))
+        if before == now and all(layer in layers for layer in self._added):
             self._cells = cells
             for cell, layer in zip(cells, self.maps, strict=True):
                 layer.data, options = map_layer(slide, cell.patches, cell.values)
@@ -89,9 +85,9 @@ class SideBySide:
         if not self.maps:
             return
         self.scene.guard.show_cells([])
-        added, self.maps, self._added, self._mirrored = self._added, [], [], None
-        for layer in added:
-            self.scene.guard.discard(layer)
+        self.maps, self._cells, self._mirrored = [], (), None
+        while self._added:
+            self.scene.guard.discard(self._added.pop(0))
         self.scene.restyle(in_grid=False)
         self.scene.fit()
 

@@ -29,7 +29,7 @@ class BoundedReads:
 
     def read(self, level: ZoomLevel, key: Any) -> Pixels:
         if self._late is None:
-            reading = self._thread.submit(level.__getitem__, key)
+            reading = self._thread.submit(ZoomLevel.__getitem__, level, key)
             if wait([reading], PATIENCE_SECONDS).done:
                 return reading.result()
             self._late = reading
@@ -41,22 +41,13 @@ class BoundedReads:
         self._late = None
 
 
-class BoundedLevel:
-    """Stands in for a zoom level."""
-
+class BoundedLevel(ZoomLevel):
     def __init__(self, level: ZoomLevel, reads: BoundedReads) -> None:
-        self.shape, self.size, self.ndim = level.shape, level.size, level.ndim
-        self.dtype, self.chunks, self.read_around = level.dtype, level.chunks, level.read_around
-        self._level, self._reads = level, reads
+        vars(self).update(vars(level))
+        self._reads = reads
 
     def __getitem__(self, key: Any) -> Pixels:
-        return self._reads.read(self._level, key)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[:], dtype)
-
-    def __len__(self) -> int:
-        return self.shape[0]
+        return self._reads.read(self, key)
 
     def __deepcopy__(self, memo: object) -> Self:
         """For napari's Duplicate Layer. Nothing can write to a slide."""
@@ -66,17 +57,17 @@ class BoundedLevel:
 class SlideView(QObject):
     """One layer serves slide after slide, since napari takes several times as long to replace one as to refill it."""
 
-    slow = Signal()  # a read is late, and grey stands in for it
-    _caught_up = Signal()
+    _slow, _caught_up = Signal(), Signal()  # Qt's, since a read may be asked for, and may end, on another thread
 
     def __init__(self, guard: ViewGuard) -> None:
         super().__init__()
-        self.viewer, self._guard = guard.viewer, guard
+        self.viewer, self._guard, self._jobs = guard.viewer, guard, guard.current.jobs
         self.layer: Image | None = None
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._at_rest)
         self._new = False
         self._options: dict[str, Any] = {}
+        self._slow.connect(lambda: self._jobs.say("The slide is slow to read. What is grey has not been read."))
         self._caught_up.connect(self._redraw, Qt.ConnectionType.QueuedConnection)
 
     def show(self, slide: Slide | None) -> None:
@@ -90,11 +81,11 @@ class SlideView(QObject):
                 return
             levels = self._levels(slide)
             self.layer = Image(levels, **self._options)
-            self.layer.events.set_data.connect(self._changed)
+            self._jobs.connect(self._pause.start, self.layer.events.set_data)
             self._guard.pin(self.layer, self._options)
             layers.insert(0, self.layer)
         self._new = True
-        self._changed()
+        self._pause.start()
 
     def _levels(self, slide: Slide) -> list[BoundedLevel]:
         self._options = slide_options(slide)
@@ -103,7 +94,7 @@ class SlideView(QObject):
 
     def _await(self, reading: Future[Pixels]) -> None:
         reading.add_done_callback(lambda _: self._caught_up.emit())
-        self.slow.emit()
+        self._slow.emit()
 
     def _redraw(self) -> None:
         """Filled afresh, since napari keeps what it was given for the coarsest level."""
@@ -120,9 +111,6 @@ class SlideView(QObject):
         layer.data, layer.name = data, self._options["name"]
         self._guard.pin(layer, self._options)
         layer.visible = True
-
-    def _changed(self) -> None:
-        self._pause.start()
 
     def _at_rest(self) -> None:
         if self.layer is not None:

@@ -48,10 +48,8 @@ class ViewGuard(QObject):
         dims, layers, camera = viewer.dims.events, viewer.layers.events, viewer.scene.camera.events
         grid = viewer.canvas.grid.events
         view_events = (dims.order, dims.ndisplay, camera.orientation, grid.enabled, grid.stride)
-        for event in (*view_events, layers.reordered, layers.removed):
-            event.connect(self._on_change)
-        for event in (camera.zoom, camera.center):
-            event.connect(self._on_camera)
+        current.jobs.connect(self._on_change, *view_events, layers.reordered, layers.removed)
+        current.jobs.connect(self._camera_moved.start, camera.zoom, camera.center)
         layers.inserted.connect(lambda event: self._watch(event.value))
         for layer in viewer.layers:
             self._watch(layer)
@@ -90,9 +88,6 @@ class ViewGuard(QObject):
 
     def _on_change(self) -> None:
         self._soon.start()
-
-    def _on_camera(self) -> None:
-        self._camera_moved.start()
 
     def _note_place(self) -> None:
         if not self._wrong_settings():

@@ -8,6 +8,7 @@ from psygnal import Signal
 
 from ovascope.core.errors import OvascopeError
 from ovascope.models.files import known_models, load_model
+from ovascope.models.model import Model
 from ovascope.slides.isolation import keep_reader_ready
 from ovascope.viewer.state.analysis import Analysis
 from ovascope.viewer.state.current_slide import CurrentSlide
@@ -33,6 +34,14 @@ class Session:
 
     def remember(self, **settings: Any) -> None:
         self.jobs.attempt(lambda: self.workspace.note(SETTINGS, **settings))
+
+    def choose_model(self, model: Model | None) -> None:
+        """For this window and the next. One that is not installed stays in the list for a while."""
+        recent = [name for name in self.setting("recent_models", []) if Path(name).is_dir()]
+        if model and model.location not in known_models().values():
+            recent.insert(0, model.location)
+        self.remember(model=model and model.location, recent_models=list(dict.fromkeys(recent))[:8])
+        self.analysis.choose(model)
 
     def listed_models(self) -> dict[str, str]:
         """Each model's location and title: the installed ones, then those used lately."""

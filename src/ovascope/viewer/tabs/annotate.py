@@ -13,7 +13,7 @@ from ovascope.annotations.regions import COLOURS, IGNORE, ONLY_HERE, Colour, are
 from ovascope.core.errors import OvascopeError
 from ovascope.report.wording import alignment_sentence, map_rows, number
 from ovascope.viewer.layers.outlines import Outlines
-from ovascope.viewer.widgets import BaseWidget, Grid, Label, choice, patterns, row, swatch, tooltip
+from ovascope.viewer.widgets import BaseWidget, Grid, Label, patterns, row, swatch, tooltip
 from ovascope.workspace.saved_work import note_export
 
 _TOOLS = {
@@ -27,6 +27,7 @@ _TOOLS = {
     "Adjust": ("direct", "Click an outline, then drag its single points."),
 }
 _CLASS_WORDS = {ONLY_HERE: "Analyse only here", IGNORE: "Ignore"}
+_CLASS_TIP = "The class of what you draw next. 'Analyse only here' picks a section, and 'Ignore' leaves out a fold."
 _METRICS = """NAAR: how much hotter the map is inside the outlines than over all the tissue; 1 is chance.
 AMR: the share of the hottest patches' heat that lies inside; the baseline is chance.
 p: how often a scrambled map, as smooth as this one, gives as large a difference."""
@@ -36,16 +37,14 @@ class AnnotateTab(BaseWidget):
     def __init__(self, outlines: Outlines) -> None:
         super().__init__(session := outlines.scene.session)
         self.outlines, self._measuring = outlines, self.current.runner()
-        self.classes = choice(
-            "The class of what you draw next. 'Analyse only here' picks a section, and 'Ignore' leaves out a fold."
-        )
-        self.jobs.connect(self._pick_class, self.classes.activated)
+        self.classes = self.choice(_CLASS_TIP, self._pick_class)
         self.new_class = self.button("New…", "Add a class of your own, with its colour.", self._add_class)
         self.assign = self.button("Assign", "Give this class to the selected outlines.", self._assign)
         self.tools: dict[str, QPushButton] = {}
         grid = QGridLayout(spacing=3)
         for place, (name, (mode, tip)) in enumerate(_TOOLS.items()):
-            tool = self.tools[name] = self.button(name, tip, partial(self._use, mode, name == "Hole"))
+            tool = self.tools[name] = self.button(name, tip, partial(outlines.use, mode, cutting=name == "Hole"))
+            self.jobs.connect(self._show_tool, tool.clicked)  # also when the tool was refused
             tool.setCheckable(True)
             tool.setStyleSheet("QPushButton:checked { background: #1f6fd0; color: white }")
             grid.addWidget(tool, *divmod(place, 4))
@@ -115,12 +114,6 @@ class AnnotateTab(BaseWidget):
             ["p", *(number(entry.p_value, 3) for entry in rows)],
         ]
         self.metrics.fill(table if rows else [])
-
-    def _use(self, mode: str, cutting: bool) -> None:
-        try:
-            self.outlines.use(mode, cutting)
-        finally:
-            self._show_tool()
 
     def _pick_class(self) -> None:
         label = self.classes.currentData()

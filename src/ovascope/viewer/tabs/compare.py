@@ -24,7 +24,9 @@ from ovascope.report.wording import AGREEMENT, LETTERS, comparison_table, compar
 from ovascope.viewer.layers.outlines import Outlines
 from ovascope.viewer.layers.placement import world_per_pixel
 from ovascope.viewer.layers.side_by_side import Cell, SideBySide
-from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Grid, Label, choice, row, tooltip
+from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Grid, Label, row, tooltip
+
+_KINDS = ("Trained models", "Extractors alone")
 
 
 class CompareTab(BaseWidget):
@@ -34,21 +36,18 @@ class CompareTab(BaseWidget):
         self._bags: list[Bag] = []
         self._drawn: object = None
         self._painting = self.current.runner()
-        self.kind = choice("Models are compared by their maps and calls; extractors by what they see.")
-        self.kind.addItems(["Trained models", "Extractors alone"])
-        self.jobs.connect(self._list, self.kind.activated)
+        self.kind = self.choice("Compare models by their maps, or extractors by what they see.", self._list, _KINDS)
         self.entries = QListWidget(toolTip=tooltip("Tick two to four."))
         self.entries.setFixedHeight(92)
         self.entries.setStyleSheet(
             "QListWidget::item { min-height: 20px; margin: 0; padding: 0 }"
             "QListWidget::indicator:unchecked { border: 1px solid #8a93a3; width: 11px; height: 11px }"
         )
-        self.jobs.connect(self._show_downloads, self.entries.itemChanged)
+        self.jobs.connect(self._show_downloads, self.entries.itemChanged, self.analysis.work.changed)
         self.downloads = Label(style=NOTE_STYLE)
         self.start = self.button("Compare", "Show them side by side, with linked pan and zoom.", self._start)
         self.back = self.button("Back to one view", "End the comparison.", self.analysis.end_comparison)
-        self.pair = choice("Orange is where the first map is hotter, and purple where the second is.")
-        self.jobs.connect(self._show, self.pair.activated)
+        self.pair = self.choice("Orange is where the first map is hotter, and purple where the second is.", self._show)
         self.components = self.button("Components", "Colour the tissue by each one's main components.", self._colour)
         self.like_click = self.button("Like a click", "Find tissue like the spot you click next.", self._await_click)
         self.like_drawn = self.button("Like outlines", "Find tissue like the selected ones, or all.", self._like_drawn)
@@ -59,7 +58,6 @@ class CompareTab(BaseWidget):
         self.jobs.connect(self._list, session.library_changed, self.analysis.model_changed)
         self.jobs.connect(self._show, self.analysis.comparison_changed)
         self.jobs.connect(self._end, self.analysis.comparison_ended)
-        self.jobs.connect(self._after_work, self.analysis.work.changed)
         self._list()
         self._show()
 
@@ -67,10 +65,6 @@ class CompareTab(BaseWidget):
     def _bare(self) -> bool:
         """Whether extractors are compared, without a model."""
         return bool(self.kind.currentIndex())
-
-    def _after_work(self) -> None:
-        if not self.analysis.work.busy:
-            self._show_downloads()
 
     def _list(self) -> None:
         ticked = self._ticked()

@@ -17,7 +17,7 @@ from ovascope.report.export import write_heatmap
 from ovascope.report.figures import hottest, patch_pictures
 from ovascope.slides.source import Pixels
 from ovascope.viewer.layers.scene import Scene
-from ovascope.viewer.widgets import BaseWidget, Label, choice, pixmap, row, tooltip
+from ovascope.viewer.widgets import BaseWidget, Label, pixmap, row, tooltip
 
 _COLOUR_MAPS = ("viridis", "cividis", "inferno")  # all readable with any colour vision
 _GALLERY = 8
@@ -32,12 +32,9 @@ class MapTab(BaseWidget):
         self._pictures = self.current.runner()
         self.visible = QCheckBox("Show (H)", checked=True, toolTip=tooltip("The H key flicks the heatmap on and off."))
         self.jobs.connect(self.flick, self.visible.clicked)
-        self.stage = choice("A map shows where the model looks, not what speaks for a class.")
-        self.jobs.connect(lambda: scene.restyle(stage=self.stage.currentIndex() + 1), self.stage.activated)
-        self.colours = choice("Each of these can be read with any colour vision.")
-        self.colours.addItems(_COLOUR_MAPS)
+        self.stage = self.choice("A map shows where the model looks, not what speaks for a class.", self._pick_stage)
+        self.colours = self.choice("All can be read with any colour vision.", self._pick_colours, _COLOUR_MAPS)
         self.colours.setCurrentText(scene.colours)
-        self.jobs.connect(lambda: self._restyle(colours=self.colours.currentText()), self.colours.activated)
         self.opacity = self._slider("opacity", "How much the map hides the tissue.", self._restyle)
         self.threshold = self._slider("threshold", "Hide cooler patches. No number changes.", scene.restyle)
         form = QFormLayout()
@@ -52,9 +49,7 @@ class MapTab(BaseWidget):
         self.first_screen = self.button("On screen first", "Analyse what you see now first.", self._screen_first)
         self.first_drawn = self.button("Annotated first", "Analyse the annotated areas first.", self._drawn_first)
         self.share = QSpinBox(minimum=1, maximum=90, value=10, suffix="%", toolTip=tooltip("The share of the tissue."))
-        self.outline = self.button(
-            "Outline the hottest", "Make an editable annotation. It is kept out of NAAR.", self._outline
-        )
+        self.outline = self.button("Outline the hottest", "Make an annotation, kept out of NAAR.", self._outline)
         self.export = self.button("Export the heatmap for QuPath…", "Save it as GeoJSON tiles.", self._export)
         tops = (Label("Top patches; click one to go there"), gallery)
         actions = (row(self.first_screen, self.first_drawn), row(self.outline, self.share), self.export)
@@ -71,6 +66,12 @@ class MapTab(BaseWidget):
     def _restyle(self, **style: object) -> None:
         self.scene.restyle(**style)
         self.session.remember(**style)
+
+    def _pick_stage(self) -> None:
+        self.scene.restyle(stage=self.stage.currentIndex() + 1)
+
+    def _pick_colours(self) -> None:
+        self._restyle(colours=self.colours.currentText())
 
     def flick(self) -> None:
         self.scene.restyle(map_visible=not self.scene.map_visible)

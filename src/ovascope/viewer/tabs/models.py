@@ -41,8 +41,8 @@ class ModelsTab(BaseWidget):
         self.add = QPushButton("Add a model", toolTip=tooltip("A model file holds only numbers, and cannot run code."))
         self.add.setMenu(menu := QMenu(self))
         sources = {
-            "From a zip file…": self._add_zip,
-            "From a folder…": self._add_folder,
+            "From a zip file…": lambda: self._add(self.ask_file("Add a model", "Models (*.zip)", "model_folder")),
+            "From a folder…": lambda: self._add(self.ask_folder("Add a model", "model_folder")),
             "From Hugging Face…": self._add_named,
         }
         for title, action in sources.items():
@@ -86,24 +86,14 @@ class ModelsTab(BaseWidget):
         else:
             self.confusion.fill([])
 
-    def _add_zip(self) -> None:
-        self._add(self.ask_file("Add a model", "Models (*.zip)", "model_folder"))
-
-    def _add_folder(self) -> None:
-        self._add(self.ask_folder("Add a model", "model_folder"))
-
     def _add_named(self) -> None:
         name, accepted = QInputDialog.getText(self, "Add a model", "Its name on Hugging Face, as owner/model")
         self._add(name.strip() if accepted else None)
 
     def _add(self, source: str | Path | None) -> None:
-        chosen = self.analysis.model
-
-        def added(model: TrainedModel) -> None:
-            self._announce(model, choose=self.analysis.model is chosen)
-
         if source:
-            self.jobs.start_batch(as_job("Adding the model", lambda: add_model(str(source))), added)
+            job, chosen = as_job("Adding the model", lambda: add_model(str(source))), self.analysis.model
+            self.jobs.start_batch(job, lambda model: self._announce(model, choose=self.analysis.model is chosen))
 
     def _trained(self, outcome: tuple[TrainedModel, list[str]]) -> None:
         """Hours may have passed, and the user is reading another model's calls."""
@@ -114,8 +104,7 @@ class ModelsTab(BaseWidget):
     def _announce(self, model: TrainedModel, choose: bool, notes: Sequence[str] = ()) -> None:
         self.session.library_changed.emit()
         if choose and not (self.analysis.work.busy or self.analysis.comparison):
-            self.analysis.choose(model)
-            self.session.remember(model=model.location)
+            self.session.choose_model(model)
         self.jobs.say(" ".join([f"{model.title} is in the list. {model.manifest.performance.sentence()}", *notes]))
 
     def _export(self) -> None:

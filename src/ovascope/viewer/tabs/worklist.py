@@ -38,11 +38,11 @@ class WorklistTab(BaseWidget):
         self.export = self.button("Export all…", "Write every slide's report, and one table.", self._export)
         for_all = row(self.features, self.analyse, self.export)
         self.stack(row(self.open, self.previous, self.next), self.table, for_all, stretch=False)
-        self.jobs.connect(self._model_changed, self.analysis.model_changed)
-        current = self.current
-        self.jobs.connect(self._show_open, current.changed, current.opening.changed, self.analysis.result_changed)
-        self.jobs.connect(self._forget_opening, self.current.opening.started)
-        self.current.opening.failed.connect(self._opening_failed)
+        self.jobs.connect(self._show_all, self.analysis.model_changed)
+        opening = self.current.opening
+        self.jobs.connect(self._show_open, self.current.changed, opening.changed, self.analysis.result_changed)
+        self.jobs.connect(self._forget_opening, opening.started)
+        opening.failed.connect(self._opening_failed)
         self.jobs.connect(self._show_running, self.jobs.batch.changed)
         self._show_running()
 
@@ -53,7 +53,7 @@ class WorklistTab(BaseWidget):
     def _fill(self, folder: Path, entries: dict[SlideRecord, str | None]) -> None:
         self.table.reset_rows(len(entries))
         self.folder, self.entries, self._unreadable = folder, list(entries), entries
-        self._problems, self._opening = {}, None
+        self._opening = None
         for number, entry in enumerate(entries):
             self.table.show_slide(number, entry.name, self._facts(entry) if entry.fingerprint else None)
         self._show_all()
@@ -61,12 +61,10 @@ class WorklistTab(BaseWidget):
         if self.current.slide is None:
             self.step(1)
 
-    def _model_changed(self) -> None:
+    def _show_all(self) -> None:
+        """Afresh, for another folder or model."""
         self._problems, model = {}, self.analysis.model
         self.table.horizontalHeaderItem(STATE).setText(model.preface.replace("this is ", "") if model else "State")
-        self._show_all()
-
-    def _show_all(self) -> None:
         for entry in self.entries:
             self._show_entry(entry)
 
@@ -162,22 +160,21 @@ class WorklistTab(BaseWidget):
             if self.may_replace([summary_file(out), *reports]):
                 self._start(out)
 
-    def _pick_features(self) -> None:
+    def _pick_features(self) -> Path | None:
         """With no folder chosen, the features are extracted again."""
         model, folders = self.analysis.require_model(), self.analysis.given.feature_folders
         folders.pop(model.features, None)
         if folder := self.ask_folder(f"Choose the folder of features for {model.title}", "features"):
             folders[model.features] = folder
             self.analysis.catch_up()
-        self.jobs.say(f"{model.title} takes its features from {folder or 'no folder'}.")
+        self.jobs.say(f"The folder of features for {model.title}: {folder or 'none'}.")
+        return folder
 
     def _start(self, out: Path | None = None) -> None:
-        model, given, count = self.analysis.require_model(), self.analysis.given, len(self.entries)
-        if model.features.imported and model.features not in given.feature_folders:
-            self._pick_features()
-        weights, features = given.weights.get(model.features), given.feature_folders.get(model.features)
-        if model.features.imported and not features:
+        model, given = self.analysis.require_model(), self.analysis.given
+        if model.features.imported and model.features not in given.feature_folders and not self._pick_features():
             return
+        weights, features = given.weights.get(model.features), given.feature_folders.get(model.features)
         request = Request(model.location, out, weights=weights, features=features, for_worklist=True)
         self._problems, self._batch = {}, BatchState(frozenset(), {})
 
@@ -185,7 +182,7 @@ class WorklistTab(BaseWidget):
             self._advance(BatchState(frozenset(), dict(enumerate(outcomes))))
             failed = f" {len(self._problems)} failed; point at 'Failed' for the cause." if self._problems else ""
             where = f" The reports and predictions.csv are in {out}." if out else ""
-            self.jobs.say(f"{count - len(self._problems)} of {count} slides are done.{where}{failed}")
+            self.jobs.say(f"{len(outcomes) - len(self._problems)} of {len(outcomes)} slides are done.{where}{failed}")
 
         records = [SlideRecord(entry.path) for entry in self.entries]  # afresh, with any scale entered since
         job = predict_slides(records, request, Pool(device=self.analysis.device, workers=1))

@@ -43,7 +43,7 @@ class WorklistTable(QTableWidget):
         """Without `facts` the slide is unknown to the workspace, so nothing typed for it could be kept."""
         self._put(row, SLIDE, cell(name))
         for column, key in TYPED_FACTS.items():
-            self._put(row, column, cell((facts or {}).get(key, ""), tip=""), editable=facts is not None)
+            self._put(row, column, cell((facts or {}).get(key, ""), tip="", editable=facts is not None))
 
     def show_state(self, row: int, state: str, details: str | None = None, doubtful: bool = False) -> None:
         item = cell(state, details)
@@ -52,9 +52,7 @@ class WorklistTable(QTableWidget):
             item.setForeground(QColor(NOTE_INK))
         self._put(row, STATE, item)
 
-    def _put(self, row: int, column: int, item: Any, editable: bool = False) -> None:
-        if not editable:
-            item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+    def _put(self, row: int, column: int, item: Any) -> None:
         with QSignalBlocker(self):
             self.setItem(row, column, item)
 
