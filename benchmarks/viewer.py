@@ -29,7 +29,7 @@ rate = (len(analysis.result.bag) - arrived) / seconds
 found |= {"Event-loop gap, 99th percentile, ms": 1000 * np.percentile(gaps, 99)}
 for what, cache in (("an analysed slide", os.environ["OVASCOPE_CACHE"]), ("a new one", "empty")):
     command = [sys.executable, Path(__file__).with_name("window.py"), path, model]
-    answer = subprocess.check_output(command, env=os.environ | {"OVASCOPE_CACHE": cache})
+    answer = subprocess.check_output(command, env=os.environ | {"OVASCOPE_CACHE": cache}).splitlines()[-1]
     found[f"In a window that has just opened, from choosing the model and {what} to the heatmap, s"] = float(answer)
 current.close()
 found["Opened again, to the heatmap, s"], _ = until(lambda: analysis.result, lambda: current.open(Path(path)))
