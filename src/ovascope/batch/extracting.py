@@ -1,16 +1,19 @@
 """Features for many slides."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
+from ovascope.annotations.coverage import chosen_patches
+from ovascope.annotations.regions import IGNORE, ONLY_HERE, Region
 from ovascope.batch.pool import Pool
 from ovascope.batch.workers import Failure
 from ovascope.cohort.record import SlideRecord
+from ovascope.core.digests import digest_of
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import protect, require_writable
 from ovascope.core.progress import Job
@@ -20,8 +23,9 @@ from ovascope.features.extraction import extract
 from ovascope.features.extractors import get_extractor
 from ovascope.features.store import is_ours, write_bag
 from ovascope.features.weights import find_weights
+from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
-from ovascope.slides.tiling import slide_notes
+from ovascope.slides.tiling import DEFAULT_MAGNIFICATION, FEWEST_PATCHES, slide_notes
 from ovascope.slides.tissue import TissueRule
 
 
@@ -33,17 +37,23 @@ class Extraction:
     weights: Mapping[str, Path]
     folder: Path
     working_copy: bool = False  # of a study or a training run: half precision, and replaced when stale
+    sample: int | None = None  # only so many patches of each slide, within its Region and outside its Ignore
 
     def file(self, spec: FeatureSpec, slide_name: str) -> Path:
         return self.folder.absolute() / spec.extractor / f"{slide_name}.h5"
 
 
-def find_specs(extractors: Sequence[str], weights: Mapping[str, Path], tissue: TissueRule) -> Job[list[FeatureSpec]]:
+def find_specs(
+    extractors: Sequence[str],
+    weights: Mapping[str, Path],
+    tissue: TissueRule,
+    magnification: int = DEFAULT_MAGNIFICATION,
+) -> Job[list[FeatureSpec]]:
     """Get every extractor's weights now, so that none is found missing after hours of work."""
     rows = {row.name: row for row in map(get_extractor, extractors)}
     specs = []
     for name, row in rows.items():
-        specs.append((yield from find_weights(row, weights.get(name))).spec(tissue))
+        specs.append((yield from find_weights(row, weights.get(name))).spec(tissue, magnification))
     return specs
 
 
@@ -58,19 +68,36 @@ def extract_slides(
 
 def _extract(record: SlideRecord, extraction: Extraction, device: str) -> Job[list[str]]:
     with record.open() as slide:
-        stale = []
+        limits = _limits(record, slide) if extraction.sample else []
+        stale = {}
         for spec in extraction.specs:
-            if not (yield from _up_to_date(extraction, spec, slide)):
-                stale.append(spec)
-        bags = yield from extract(slide, stale, extraction.weights, device)
+            wanted = yield from provenance(slide, spec)
+            if extraction.sample:
+                wanted = digest_of(wanted, extraction.sample, sorted((one.label, one.shape.wkb_hex) for one in limits))
+            if not (yield from _up_to_date(extraction, spec, slide, wanted)):
+                stale[spec] = wanted
+        among = partial(_allowed, record.name, limits) if limits else None
+        bags = yield from extract(slide, list(stale), extraction.weights, device, sample=extraction.sample, among=among)
         dtype: DTypeLike = np.float16 if extraction.working_copy else np.float32
         for bag in bags:
-            write_bag(extraction.file(bag.spec, slide.name), bag, slide, dtype)
-        return [*slide_notes(slide), *(bag.damage for bag in bags[:1] if bag.damage)]
+            write_bag(extraction.file(bag.spec, slide.name), replace(bag, provenance=stale[bag.spec]), slide, dtype)
+        notes = [note for spec in extraction.specs for note in slide_notes(slide, spec.magnification)]
+        return [*dict.fromkeys(notes), *(bag.damage for bag in bags[:1] if bag.damage)]
 
 
-def _up_to_date(extraction: Extraction, spec: FeatureSpec, slide: Slide) -> Job[bool]:
-    wanted = yield from provenance(slide, spec)
+def _limits(record: SlideRecord, slide: Slide) -> list[Region]:
+    annotations = record.annotations or record.read_annotations(slide)
+    return [region for region in annotations if region.label in (ONLY_HERE, IGNORE)]
+
+
+def _allowed(name: str, limits: list[Region], patches: Patches) -> NDArray[np.bool_]:
+    allowed = chosen_patches(patches, limits)
+    if allowed.sum() < FEWEST_PATCHES:
+        raise OvascopeError(f"{name}: its Region and Ignore annotations leave only {allowed.sum()} patches.")
+    return allowed
+
+
+def _up_to_date(extraction: Extraction, spec: FeatureSpec, slide: Slide, wanted: str) -> Job[bool]:
     file = extraction.file(spec, slide.name)
     protect([file], partial(is_ours, if_unreadable=extraction.working_copy))
     if not (bag := cached_bag(file)) or bag.patches is None:

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ovascope.core.cache import trim
+from ovascope.core.cache import mark_used, trim
 from ovascope.core.digests import digest_of
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import atomic
 from ovascope.core.folders import cache_folder
 from ovascope.core.progress import Job
 from ovascope.features.bag import Bag, FeatureSpec
+from ovascope.features.sampling import as_sample
 from ovascope.features.store import FORMAT_VERSION, read_our_bag, write_bag
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
@@ -25,7 +26,7 @@ from ovascope.slides.tissue import TISSUE_REVISION
 
 def provenance(slide: Slide, spec: FeatureSpec) -> Job[str]:
     """A digest of all that a slide's features depend on. Features of another provenance are made again."""
-    size = patch_size(slide)
+    size = patch_size(slide, spec.magnification)
     pixels = yield from slide.pixels_digest()
     return digest_of(FORMAT_VERSION, TISSUE_REVISION, pixels, size, spec.model_dump(mode="json"))
 
@@ -80,10 +81,19 @@ class Draft:
 
     def complete(self, slide: Slide, slide_digest: str) -> Bag:
         """Patches that never arrived were unreadable."""
-        lost = self.patches.corners[~self.done]
-        bag = replace(self.so_far(slide, slide_digest), unreadable=lost, provenance=self.path.stem, arrived=None)
-        bag = bag.only(self.done)
+        bag = self._bag(slide, slide_digest, self.done, unreadable=~self.done)
         write_bag(self.path, bag, slide)
         shutil.rmtree(self._pieces, ignore_errors=True)
         trim(keep=self.path)
         return bag
+
+    def sample(self, slide: Slide, slide_digest: str, chosen: NDArray[np.bool_], unreadable: NDArray[np.bool_]) -> Bag:
+        """Its saved pieces stay in the cache, for the day when the whole slide is wanted."""
+        mark_used(self._pieces)
+        trim(keep=self._pieces)
+        return as_sample(self._bag(slide, slide_digest, chosen & self.done, unreadable), len(self.patches))
+
+    def _bag(self, slide: Slide, slide_digest: str, rows: NDArray[np.bool_], unreadable: NDArray[np.bool_]) -> Bag:
+        lost = self.patches.corners[unreadable]
+        bag = replace(self.so_far(slide, slide_digest), unreadable=lost, provenance=self.path.stem, arrived=None)
+        return bag.only(rows)

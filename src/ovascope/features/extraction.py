@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,8 +18,9 @@ from ovascope.core.progress import Job, Progress, relay
 from ovascope.features.bag import Bag, FeatureSpec
 from ovascope.features.cache import Draft, cache_path, cached_bag
 from ovascope.features.extractors import get_extractor
-from ovascope.features.order import Watcher
+from ovascope.features.order import Choice, Watcher
 from ovascope.features.pipeline import encode_patches
+from ovascope.features.sampling import Request, find_unreadable
 from ovascope.features.weights import find_weights
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import UnreadableTileError
@@ -43,16 +43,21 @@ def extract(
     files: Mapping[str, Path] | None = None,
     device: str = "auto",
     watcher: Watcher | None = None,
+    sample: int | None = None,
+    among: Choice | None = None,
 ) -> Job[list[Bag]]:
     """A bag for each spec, from the cache where it can be. `files` are weights, by extractor.
 
     With a `watcher`, the bags so far come along as `Progress.news`, once every spec has one.
+    With `sample`, a bag holds only the first so many patches of the spread order, of those that `among` allows.
+    Without it, a watcher gets those that `among` allows before the others.
     """
+    request = Request(sample, among)
     paths, bags = {}, {}
     for spec in specs:
         path = paths[spec] = yield from cache_path(slide, spec)
         if (bag := cached_bag(path)) and not _readable_after_all(slide, bag):
-            bags[spec] = bag
+            bags[spec] = request.part_of(bag)
             mark_used(path)
         elif bag or (path.exists() and not cached_bag(path)):  # another process may just have finished it
             path.unlink(missing_ok=True)
@@ -61,25 +66,45 @@ def extract(
         so_far = bags | {draft.spec: draft.so_far(slide, digest) for draft in drafts}
         return replace(progress, news=[so_far[spec] for spec in specs]) if len(so_far) == len(paths) else progress
 
-    for rule in dict.fromkeys(spec.tissue for spec in specs if spec not in bags):
+    missing = [spec for spec in paths if spec not in bags]
+    for rule, magnification in dict.fromkeys((spec.tissue, spec.magnification) for spec in missing):
         assert rule is not None
         require_writable(cache_folder("features"))
         digest = yield from slide.digest()
-        patches = yield from find_patches(slide, rule)
-        if reason := shortage(slide, len(patches)):
+        patches = yield from find_patches(slide, rule, magnification)
+        if reason := shortage(slide, len(patches), magnification):
             raise OvascopeError(reason)
-        drafts = [
-            Draft(path, patches, spec) for spec, path in paths.items() if spec not in bags and spec.tissue == rule
-        ]
-        encoders = yield from _load_encoders([draft.spec for draft in drafts], files or {}, device)
-        filling = _fill(drafts, slide, patches, encoders, watcher)
-        yield from relay(filling, with_news) if watcher else filling
-        yield Progress("Saving the features")
-        slide.require_unchanged()
-        if not all(draft.done.any() for draft in drafts):
-            raise OvascopeError(f"No patch of {slide.path.name} could be read. Copy or scan it again.")
-        bags |= {draft.spec: draft.complete(slide, digest) for draft in drafts}
+        alike = [spec for spec in missing if (spec.tissue, spec.magnification) == (rule, magnification)]
+        drafts = [Draft(paths[spec], patches, spec) for spec in alike]
+        chosen = request.chosen(patches)
+        if (chosen & ~_done(drafts) & ~patches.lost).any():
+            encoders = yield from _load_encoders(alike, files or {}, device)
+            filling = _fill(drafts, slide, patches, encoders, watcher=watcher, request=request)
+            yield from relay(filling, with_news) if watcher else filling
+        bags |= zip(alike, (yield from _finish(drafts, slide, patches, chosen)), strict=True)
     return [bags[spec] for spec in specs]
+
+
+def _done(drafts: list[Draft]) -> NDArray[np.bool_]:
+    return np.logical_and.reduce([draft.done for draft in drafts])
+
+
+def _keeps_blank(drafts: list[Draft]) -> bool:
+    return drafts[0].spec.tissue == TissueRule.PAPER
+
+
+def _finish(drafts: list[Draft], slide: Slide, patches: TissuePatches, chosen: NDArray[np.bool_]) -> Job[list[Bag]]:
+    done, digest = _done(drafts), (yield from slide.digest())
+    if not chosen.all():
+        _save(drafts, slide)
+    unreadable = yield from find_unreadable(slide, patches, chosen | done, chosen & ~done, _keeps_blank(drafts))
+    yield Progress("Saving the features")
+    slide.require_unchanged()
+    if unreadable.all():
+        raise OvascopeError(f"No patch of {slide.path.name} could be read. Copy or scan it again.")
+    if chosen.all():
+        return [draft.complete(slide, digest) for draft in drafts]
+    return [draft.sample(slide, digest, chosen, unreadable) for draft in drafts]
 
 
 def _readable_after_all(slide: Slide, bag: Bag) -> bool:
@@ -107,18 +132,29 @@ def _load_encoders(specs: Sequence[FeatureSpec], files: Mapping[str, Path], devi
 
 
 def _fill(
-    drafts: list[Draft], slide: Slide, patches: TissuePatches, encoders: Sequence["Encoder"], watcher: Watcher | None
+    drafts: list[Draft],
+    slide: Slide,
+    patches: TissuePatches,
+    encoders: Sequence["Encoder"],
+    *,
+    watcher: Watcher | None,
+    request: Request,
 ) -> Job[None]:
-    todo = ~np.logical_and.reduce([draft.done for draft in drafts]) & ~patches.lost
+    chosen = request.chosen(patches)
+    todo = chosen & ~_done(drafts) & ~patches.lost
     size = min(encoder.batch_size for encoder in encoders)
     # Row by row, each of the file's tiles is decoded once. A watcher pays a little for an early answer.
     batches: Iterable[NDArray] = np.split(np.flatnonzero(todo), range(size, int(todo.sum()), size))
     if watcher and not slide.source.sequential:
-        batches = watcher.batches(patches, todo, size)
-    step, saved = partial(Progress, "Extracting features", total=len(patches), main=True), time.monotonic()
+        batches = watcher.batches(patches, todo, size, request.allowed(patches))
+
+    def step() -> Progress:
+        return Progress("Extracting features", int((chosen & _done(drafts)).sum()), int(chosen.sum()), main=True)
+
+    saved = time.monotonic()
     try:
-        yield step(min(int(draft.done.sum()) for draft in drafts))
-        wanted, keep_blank = [~draft.done for draft in drafts], drafts[0].spec.tissue == TissueRule.PAPER
+        yield step()
+        wanted, keep_blank = [~draft.done for draft in drafts], _keeps_blank(drafts)
         with closing(
             encode_patches(slide, patches, batches, encoders, wanted=wanted, keep_blank=keep_blank)
         ) as arriving:
@@ -127,7 +163,7 @@ def _fill(
                     draft.add(rows, features)
                 if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                     saved = _save(drafts, slide)
-                yield step(min(int(draft.done.sum()) for draft in drafts))
+                yield step()
     except BaseException:  # Cancel and Ctrl-C too
         with suppress(OvascopeError, OSError):  # the first failure is the one to tell
             _save(drafts, slide)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ovascope.core.errors import OvascopeError
 from ovascope.core.files import printable
+from ovascope.slides.tiling import DEFAULT_MAGNIFICATION
 
 ENDINGS = (".h5", ".hdf5", ".pt")
 # Our name, then TRIDENT's and STAMP's. TRIDENT's lunit-vits8 and STAMP's chief-ctranspath are other networks.
@@ -18,19 +19,19 @@ _SYNONYMS = (
 )
 _HASHES = r"(-[0-9a-f]{8})*"  # STAMP's, of its weights and its code
 _ANY_TILING = "*x_*px_*px_overlap"  # TRIDENT's folder for each way of cutting patches
-_OUR_TILING = re.compile(r"20(\.0)?x_256px_0px_overlap")
 
 
-def feature_files(folder: Path, extractor: str) -> dict[Path, str]:
+def feature_files(folder: Path, extractor: str, magnification: int = DEFAULT_MAGNIFICATION) -> dict[Path, str]:
     """The feature files in `folder` or in its subfolder for `extractor`, with their slides' names."""
     if not folder.is_dir():
         raise OvascopeError(f"{folder} is not a folder. Give the folder that holds the feature files.")
     tilings = sorted(folder.glob(_ANY_TILING))
+    ours = [tiling for tiling in tilings if re.fullmatch(rf"{magnification}(\.0)?x_256px_0px_overlap", tiling.name)]
     by_preference = (
         [folder / extractor],
         [folder / f"features_{extractor}"],
         _named_after(extractor, [folder]),
-        _named_after(extractor, [tiling for tiling in tilings if _OUR_TILING.fullmatch(tiling.name)]),
+        _named_after(extractor, ours),
         _named_after(extractor, tilings),
         [folder / "h5_files"],
         [folder],
@@ -45,8 +46,8 @@ def feature_files(folder: Path, extractor: str) -> dict[Path, str]:
     raise OvascopeError(f"Neither {folder} nor {folder / extractor} holds feature files (.h5 or .pt).")
 
 
-def find_features(folder: Path, slide_name: str, extractor: str) -> Path:
-    for file, name in feature_files(folder, extractor).items():
+def find_features(folder: Path, slide_name: str, extractor: str, magnification: int = DEFAULT_MAGNIFICATION) -> Path:
+    for file, name in feature_files(folder, extractor, magnification).items():
         if name == slide_name:
             return file
     raise OvascopeError(f"{folder} has no feature file for {slide_name}.")

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from ovascope.features.devices import cores, keep_to_one_core
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
-from ovascope.slides.source import UnreadableTileError
+from ovascope.slides.source import Pixels, UnreadableTileError
 from ovascope.slides.tiling import PATCH_PX, read_patch
 from ovascope.slides.tissue import is_blank
 
@@ -22,6 +21,16 @@ if TYPE_CHECKING:
 
 Batch: TypeAlias = tuple[NDArray, NDArray]  # the rows of some patches, and their pixels or features
 _MOST_READERS = 16
+
+
+def usable_patch(slide: Slide, patches: Patches, row: int, keep_blank: bool) -> Pixels | None:
+    x, y = patches.corners[row].tolist()
+    try:
+        pixels = read_patch(slide, x, y, patches.size)
+    except UnreadableTileError:
+        return None
+    # The overview showed tissue here, so a blank patch has lost its pixels.
+    return pixels if keep_blank or not is_blank(pixels) else None
 
 
 def encode_patches(
@@ -39,12 +48,10 @@ def encode_patches(
 
     def read(rows: NDArray) -> Batch:
         pixels, good = encoders[0].buffer((len(rows), PATCH_PX, PATCH_PX, 3)), list[int]()
-        for row, (x, y) in zip(rows.tolist(), patches.corners[rows].tolist(), strict=True):
-            with suppress(UnreadableTileError):  # counted when the bag is completed
-                pixels[len(good)] = read_patch(slide, x, y, patches.size)
-                # The overview showed tissue here, so a blank patch has lost its pixels.
-                if keep_blank or not is_blank(pixels[len(good)]):
-                    good.append(row)
+        for row in rows.tolist():
+            if (patch := usable_patch(slide, patches, row, keep_blank)) is not None:
+                pixels[len(good)] = patch
+                good.append(row)
         return np.array(good, int), pixels[: len(good)]
 
     def encode(reading: Future[Batch]) -> list[Batch]:

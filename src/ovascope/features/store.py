@@ -26,13 +26,15 @@ def write_bag(path: Path, bag: Bag, slide: Slide, dtype: DTypeLike = np.float16)
         file.attrs[_MARK] = FORMAT_VERSION
         file.attrs.update(spec=bag.spec.model_dump_json(), slide_digest=bag.identity, provenance=bag.provenance)
         file.attrs.update(synthetic=bag.synthetic, crc32=_checksum(bag))
+        if bag.tissue_patches is not None:
+            file.attrs["tissue_patches"] = bag.tissue_patches
         file.create_dataset("features", data=bag.features, dtype=dtype).attrs["encoder"] = bag.spec.extractor
         file.create_dataset("unreadable", data=bag.unreadable)
         file.create_dataset("coords", data=bag.patches.corners).attrs.update(
             patch_size=PATCH_PX,
             patch_size_level0=bag.patches.size,
-            target_magnification=20,
-            level0_magnification=20 * bag.patches.size / PATCH_PX,
+            target_magnification=bag.spec.magnification,
+            level0_magnification=bag.spec.magnification * bag.patches.size / PATCH_PX,
             overlap=0,
             level0_width=slide.width,
             level0_height=slide.height,
@@ -69,6 +71,7 @@ def read_our_bag(path: Path) -> Bag:
             unreadable=file["unreadable"][()],
             synthetic=bool(file.attrs["synthetic"]),
             provenance=str(file.attrs.get("provenance", "")),  # version 1 has none
+            tissue_patches=int(file.attrs["tissue_patches"]) if "tissue_patches" in file.attrs else None,
         )
         if _checksum(bag) != file.attrs["crc32"]:
             raise ValueError("its numbers have changed since it was written")

@@ -9,8 +9,9 @@ from ovascope.core.errors import WeightsError
 from ovascope.core.files import write_bytes
 from ovascope.core.folders import data_folder
 from ovascope.core.progress import Job, Progress, finish
-from ovascope.features.bag import FeatureSpec
+from ovascope.features.bag import FeatureSpec, our_tiling
 from ovascope.features.extractors import Extractor
+from ovascope.slides.tiling import DEFAULT_MAGNIFICATION
 from ovascope.slides.tissue import TissueRule
 
 
@@ -20,10 +21,15 @@ class Weights:
     path: Path
     sha256: str
 
-    def spec(self, tissue: TissueRule) -> FeatureSpec:
+    def spec(self, tissue: TissueRule, magnification: int = DEFAULT_MAGNIFICATION) -> FeatureSpec:
         row = self.extractor
         return FeatureSpec(
-            extractor=row.name, width=row.width, weights_sha256=self.sha256, definition=row.definition, tissue=tissue
+            extractor=row.name,
+            width=row.width,
+            weights_sha256=self.sha256,
+            definition=row.definition,
+            tiling=our_tiling(magnification),
+            tissue=tissue,
         )
 
 

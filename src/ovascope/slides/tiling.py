@@ -1,4 +1,4 @@
-"""Cutting a slide's tissue into 256 px patches at 20x."""
+"""Cutting a slide's tissue into 256 px patches at 20x, 10x or 5x."""
 
 from dataclasses import dataclass
 
@@ -15,10 +15,11 @@ from ovascope.slides.source import Box, Pixels
 from ovascope.slides.tissue import TissueRule, black_as_glass, not_brightfield, tissue_masks
 
 PATCH_PX = 256
-TARGET_MPP = 0.5
+MAGNIFICATIONS = (20, 10, 5)
+DEFAULT_MAGNIFICATION = 20
 FEWEST_PATCHES = 10
-OVERVIEW_PX_PER_PATCH = 8  # the overview is 1/32 of the 20x image
-_COARSEST_MPP = 1.0
+OVERVIEW_PX_PER_PATCH = 8  # at 20x; the overview has 16 µm per pixel at any magnification
+_MOST_ENLARGEMENT = 2
 _CLOSE_ENOUGH = 0.05
 _LEAST_TISSUE = 0.2
 _TISSUE_ROUND_A_HOLE = 0.25
@@ -30,38 +31,57 @@ class TissuePatches(Patches):
     lost: NDArray[np.bool_]  # where the file lacks the tissue's tiles
 
 
-def patch_size(slide: Slide) -> int:
+def target_mpp(magnification: int) -> float:
+    if magnification not in MAGNIFICATIONS:
+        raise OvascopeError(f"Patches cannot be cut at {magnification}x. Choose a magnification of 20, 10 or 5.")
+    return 10 / magnification
+
+
+def patch_um(magnification: int) -> float:
+    return PATCH_PX * target_mpp(magnification)
+
+
+def patch_size(slide: Slide, magnification: int = DEFAULT_MAGNIFICATION) -> int:
     """The side of a patch in level-0 pixels."""
     if slide.mpp is None:
         raise ScaleError(
             f"{slide.path.name} does not state a believable scale, and Ovascope never guesses one. "
             "Give its µm per pixel (--mpp on the command line): about 0.5 at 20x, 0.25 at 40x."
         )
-    if slide.mpp > _COARSEST_MPP:
+    if slide.mpp > (coarsest := _MOST_ENLARGEMENT * target_mpp(magnification)):
         raise ScaleError(
-            f"{slide.path.name} has {slide.mpp:.4g} µm per pixel, too coarse to analyse. "
-            f"Use a scan of {_COARSEST_MPP:g} µm per pixel (10x) or finer."
+            f"{slide.path.name} has {slide.mpp:.4g} µm per pixel, too coarse to analyse at {magnification}x. "
+            f"Use a scan of {coarsest:g} µm per pixel ({magnification / _MOST_ENLARGEMENT:g}x) or finer."
         )
-    wanted = TARGET_MPP / slide.mpp
+    return _side(slide, magnification)
+
+
+def _side(slide: Slide, magnification: int) -> int:
+    assert slide.mpp is not None
+    wanted = target_mpp(magnification) / slide.mpp
     nearest = min((level.downsample for level in slide.scanned_levels), key=lambda d: abs(d / wanted - 1))
     close = abs(nearest / wanted - 1) <= _CLOSE_ENOUGH + 1e-9
     return round(PATCH_PX * (nearest if close else wanted))
 
 
-def slide_notes(slide: Slide) -> list[str]:
+def slide_notes(slide: Slide, magnification: int = DEFAULT_MAGNIFICATION) -> list[str]:
     """What a reader should know of how the slide was read and scaled."""
     notes = list(slide.source.notes)
     if slide.scale and slide.scale.note:
         notes.append(slide.scale.note)
-    if slide.mpp and TARGET_MPP * (1 + _CLOSE_ENOUGH) < slide.mpp <= _COARSEST_MPP:
-        notes.append(f"The scan ({slide.mpp:.3g} µm/px) is coarser than 20x, so its patches were enlarged.")
+    if slide.mpp and 1 + _CLOSE_ENOUGH < slide.mpp / target_mpp(magnification) <= _MOST_ENLARGEMENT:
+        notes.append(
+            f"The scan ({slide.mpp:.3g} µm/px) is coarser than {magnification}x, so its patches were enlarged."
+        )
     return notes
 
 
-def find_patches(slide: Slide, rule: TissueRule = TissueRule.DEFAULT) -> Job[TissuePatches]:
+def find_patches(
+    slide: Slide, rule: TissueRule = TissueRule.DEFAULT, magnification: int = DEFAULT_MAGNIFICATION
+) -> Job[TissuePatches]:
     """The grid's patches that are over a fifth tissue, row by row."""
-    size = patch_size(slide)
-    overview = yield from read_overview(slide, size / OVERVIEW_PX_PER_PATCH)
+    size = patch_size(slide, magnification)
+    overview = yield from read_overview(slide, _side(slide, DEFAULT_MAGNIFICATION) / OVERVIEW_PX_PER_PATCH)
     slide.overview = overview.pixels
     kind = not_brightfield(overview.pixels) if slide.source.colour else "a greyscale or fluorescence image"
     if kind:
@@ -118,14 +138,14 @@ class NotBrightfieldError(OvascopeError):
     """The image cannot be an H&E section."""
 
 
-def shortage(slide: Slide, count: int) -> str | None:
+def shortage(slide: Slide, count: int, magnification: int = DEFAULT_MAGNIFICATION) -> str | None:
     """Why a slide of `count` patches cannot be analysed, if it cannot."""
     if count >= FEWEST_PATCHES:
         return None
     found = f"only {count} patches of tissue" if count else "no tissue"
     return (
-        f"{slide.path.name} has {found}; at least {FEWEST_PATCHES} patches of 128 µm are needed. "
-        "Check that it is the right file and that its scale is right."
+        f"{slide.path.name} has {found}; at least {FEWEST_PATCHES} patches of {patch_um(magnification):g} µm "
+        "are needed. Check that it is the right file and that its scale is right."
     )
 
 
