@@ -5,6 +5,7 @@ With GPU=1, a CPU runs what a GPU would: float16, compiled. That checks the arit
 
 import os
 import sys
+import time
 
 import numpy as np
 
@@ -16,6 +17,13 @@ from ovascope.features.order import spread_order
 from ovascope.features.similarity import unit
 from ovascope.features.weights import find_weights
 from ovascope.slides.tiling import find_patches, read_patch
+
+
+def timed(network, pixels):
+    """Unit features, and the processor's milliseconds for each patch."""
+    start = time.process_time()
+    return unit(network(pixels)), 1000 * (time.process_time() - start) / len(pixels)
+
 
 path, count, *names = sys.argv[1:]
 slide = open_slide(path)
@@ -30,13 +38,18 @@ for name in names:
     network = encoder.get_encoder(finish(find_weights(get_extractor(name))))
     if as_gpu:
         network._compile_due = -1
-    quick = network(pixels)
-    path_taken = (
-        "plain" if network.quick is None else f"{network.dtype}{', compiled' * (network._compiled is not None)}"
-    )
+    quick, quick_ms = timed(network, pixels)
+    regrouped = unit(network(pixels[:7][::-1].copy()))[::-1]
+    path_taken = "plain" if network.quick is None else str(network.dtype)
+    if network._compiled is not None:
+        path_taken += ", compiled"
     network.quick = None
-    cosines = (unit(quick) * unit(network(pixels))).sum(axis=1)
+    plain, plain_ms = timed(network, pixels)
+    cosines = (quick * plain).sum(axis=1)
     print(
         f"{network.extractor.name} ({path_taken}), {len(pixels)} patches: "
-        f"least {cosines.min():.5f}, median {np.median(cosines):.5f}"
+        f"least {cosines.min():.5f}, mean {cosines.mean():.5f}; "
+        f"least in other batches {(regrouped * quick[:7]).sum(axis=1).min():.6f}; "
+        f"{quick_ms:.1f} ms a patch, and {plain_ms:.1f} plain",
+        flush=True,
     )

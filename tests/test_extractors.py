@@ -15,7 +15,7 @@ from ovascope.core.progress import finish
 from ovascope.core.runtime import isolate_triton
 from ovascope.features.encoder import Encoder
 from ovascope.features.extractors import EXTRACTORS, Extractor, get_extractor
-from ovascope.features.fast_inference import quick_copy
+from ovascope.features.fast_inference import quick_copy, quick_dtype
 from ovascope.features.networks import build_network, load_network
 from ovascope.features.similarity import unit
 from ovascope.features.weights import find_weights
@@ -134,7 +134,7 @@ def test_default_features_match_pillow_and_plain_single_precision(name):
     images = torch.tensor((resized - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).permute(0, 3, 1, 2).float()
     plain, encoder = load_network(weights.extractor, weights.path)(images).numpy(), Encoder(weights, "cpu")
     assert (unit(encoder(patches)) * unit(plain)).sum(axis=1).min() > 0.999
-    assert encoder.quick is not None
+    assert encoder.quick is not None and encoder.dtype == quick_dtype(encoder.device)
 
 
 @pytest.mark.parametrize("fault", ["raises", "strays", "overflows"])

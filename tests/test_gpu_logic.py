@@ -90,6 +90,7 @@ def test_a_torch_without_the_private_operations_gives_the_same_features(tmp_path
     safetensors.torch.save_file(build_network(row).state_dict(), tmp_path / "v.safetensors")
     weights = finish(find_weights(row, tmp_path / "v.safetensors"))
     patches = np.random.default_rng(0).integers(0, 255, (3, 256, 256, 3), np.uint8)
+    monkeypatch.setattr(encoder, "quick_dtype", lambda device: torch.float32)
     expected = encoder.Encoder(weights, "cpu")(patches)
 
     def gone(*_):

@@ -46,6 +46,13 @@ def has_onednn() -> bool:
     return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 
+def has_bfloat16() -> bool:
+    """Whether the CPU has instructions for it. Without them it is slower than single precision."""
+    import torch
+
+    return has_onednn() and torch.cpu._is_avx512_bf16_supported()
+
+
 @cache
 def cores() -> int:
     """As many as the machine and OMP_NUM_THREADS allow."""

@@ -1,6 +1,5 @@
 """Patches in, feature vectors out."""
 
-import itertools
 import math
 import threading
 import time
@@ -18,17 +17,17 @@ from ovascope.core.runtime import reuse_freed_memory
 from ovascope.features.devices import choose_device, is_out_of_memory, turn_on
 from ovascope.features.fast_inference import quick_copy, quick_dtype
 from ovascope.features.networks import load_network
+from ovascope.features.spot_checks import SpotChecks
 from ovascope.features.weights import Weights
 
 INPUT_PX = 224
-_LEAST_COSINE = 0.9995  # in spot checks, so that no patch falls under 0.999
-_CHECK_EVERY = 100  # batches
 _COMPILE_AFTER_SECONDS = 30  # about what compiling costs, and more than one slide takes on a GPU
 
 
 class Encoder:
     """Runs a quick copy of the network, and gives way to the plain one if that fails or strays from it.
 
+    A copy in bfloat16 gives way to one in single precision first.
     Several threads may call it at once. On a GPU they take turns, with those of every other encoder.
     """
 
@@ -42,7 +41,8 @@ class Encoder:
         self.quick: nn.Module | None = None
         self._compiled: Callable[[Tensor], Tensor] | None = None
         self._compile_due = _COMPILE_AFTER_SECONDS if self.device.type == "cuda" else math.inf
-        self._batches, self._seconds, self._trusted = itertools.count(1), 0.0, False
+        self._checks, self._compiled_checks = SpotChecks(), SpotChecks()
+        self._seconds, self._changing = 0.0, threading.Lock()
         network = load_network(row, weights.path)
         try:
             with turn_on(device):
@@ -56,6 +56,9 @@ class Encoder:
         self._plain = network.to(self.device)
         self._mean = 255 * torch.tensor(self.extractor.mean, device=self.device).view(3, 1, 1)
         self._std = 255 * torch.tensor(self.extractor.std, device=self.device).view(3, 1, 1)
+        self._copy_network()
+
+    def _copy_network(self) -> None:
         try:
             self.quick = quick_copy(self._plain, self.device, self.dtype)
         except (RuntimeError, AttributeError) as error:  # too little memory, or a torch without some operation
@@ -105,13 +108,14 @@ class Encoder:
         if self._seconds > self._compile_due:
             self._compile(quick)
         compiled = self._compiled if len(images) == self.batch_size else None  # another size would compile again
+        # A short batch says nothing of the compiled network.
+        checks = self._checks if compiled is None else self._compiled_checks
         try:
-            with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            with torch.autocast(self.device.type, torch.float16, enabled=self.dtype == torch.float16):
                 features = (quick if compiled is None else compiled)(images).half()
             if not features.isfinite().all():  # half precision overflowed on these patches
                 return None
-            if (self._trusted and next(self._batches) % _CHECK_EVERY) or self._agrees(features[:2], images[:2]):
-                self._trusted |= compiled is self._compiled
+            if not checks.are_due() or checks.accept(self._cosines(features[:2], images[:2])):
                 return features
         except Exception as error:  # compilers fail in many ways, and none of them need stop the work
             if is_out_of_memory(error):
@@ -119,19 +123,26 @@ class Encoder:
             trace(error)
         self._compiled = None
         if compiled is None:
-            self.quick = None
+            self._give_up(quick)
         return None
+
+    def _give_up(self, quick: nn.Module) -> None:
+        with self._changing:
+            if self.quick is quick:  # or another thread has seen to it
+                self.quick, self._checks = None, SpotChecks()
+                if self.dtype == torch.bfloat16:
+                    self.dtype = torch.float32
+                    self._copy_network()
 
     def _compile(self, quick: nn.Module) -> None:
         self._compile_due = math.inf
         try:
             self._compiled = torch.compile(quick, dynamic=False)
-            self._trusted = False
         except RuntimeError as error:  # torch refuses at once on a Python that its compiler does not know
             trace(error)
 
-    def _agrees(self, features: Tensor, images: Tensor) -> bool:
-        return bool(functional.cosine_similarity(features.float(), self._plain(images)).min() >= _LEAST_COSINE)
+    def _cosines(self, features: Tensor, images: Tensor) -> list[float]:
+        return functional.cosine_similarity(features.float(), self._plain(images)).tolist()
 
     def _prepare(self, patches: NDArray[np.uint8]) -> Tensor:
         images = torch.from_numpy(patches).permute(0, 3, 1, 2)

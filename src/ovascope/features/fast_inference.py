@@ -9,16 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ovascope.features.devices import has_onednn
+from ovascope.features.devices import has_bfloat16, has_onednn
 
 
 def quick_dtype(device: torch.device) -> torch.dtype:
-    """A CPU's bfloat16 is faster, but takes the odd patch of real tissue under a cosine of 0.999."""
-    return torch.float32 if device.type == "cpu" else torch.float16
+    if device.type != "cpu":
+        return torch.float16
+    return torch.bfloat16 if has_bfloat16() else torch.float32
 
 
 def quick_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """In half precision it runs under autocast: matrices are halved, while norms and the residual stream are not."""
+    """Matrices are in `dtype`, while norms and a transformer's residual stream stay in single precision.
+
+    In float16 it must run under autocast. In bfloat16 the layers convert for themselves, which keeps attention exact.
+    """
     shared = {id(parameter): nn.Parameter(parameter.data, False) for parameter in network.parameters()}
     quick = copy.deepcopy(network, shared)
     for module in list(quick.modules()):
@@ -26,10 +30,11 @@ def quick_copy(network: nn.Module, device: torch.device, dtype: torch.dtype) -> 
         _shorten_last_block(module)
     room = psutil.virtual_memory().available > 2 * sum(parameter.nbytes for parameter in network.parameters())
     if device.type == "cpu" and has_onednn() and room:  # packed matrices are a second copy
-        _fit_to_cpu(quick)
-    for module in quick.modules():
-        if isinstance(module, nn.Linear | nn.Conv2d):
-            module.to(dtype)
+        _fit_to_cpu(quick, dtype)
+    if dtype == torch.float16:
+        for module in quick.modules():
+            if isinstance(module, nn.Linear | nn.Conv2d):
+                module.half()
     return quick.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -43,8 +48,9 @@ def _fold_batch_norms(module: nn.Module) -> None:
                 setattr(module, norm_name, nn.Identity())
 
 
-def _fit_to_cpu(network: nn.Module) -> None:
+def _fit_to_cpu(network: nn.Module, dtype: torch.dtype) -> None:
     from timm.layers import GELU, Mlp
+    from timm.models.resnet import ResNet
     from timm.models.swin_transformer import WindowAttention
 
     for module in list(network.modules()):
@@ -53,9 +59,19 @@ def _fit_to_cpu(network: nn.Module) -> None:
         fused = type(module) is Mlp and (type(module.act) is GELU or repr(module.act) == repr(nn.GELU()))
         for name, layer in list(module.named_children()):
             if type(layer) is nn.Linear:
-                setattr(module, name, _PackedLinear(layer, gelu := fused and name == "fc1"))
+                setattr(module, name, _PackedLinear(layer, dtype, gelu := fused and name == "fc1"))
                 if gelu:
                     module.act = nn.Identity()
+    if dtype == torch.bfloat16 and type(network) is ResNet:
+        _stages_in_bfloat16(network)
+
+
+def _stages_in_bfloat16(resnet: Any) -> None:
+    """Not the stem: it takes small differences of bright pixels, where rounding costs most."""
+    for stage in (resnet.layer1, resnet.layer2, resnet.layer3, resnet.layer4):
+        stage.bfloat16()
+    resnet.layer1.register_forward_pre_hook(lambda _, given: given[0].bfloat16())
+    resnet.layer4.register_forward_hook(lambda _, given, made: made.float())
 
 
 def _shorten_last_block(module: nn.Module) -> None:
@@ -85,11 +101,15 @@ class _ClassTokenOnly(nn.Module):
 class _PackedLinear(nn.Module):
     """A linear layer whose matrix is laid out for oneDNN once, not at every call, as torch's compiler does it."""
 
-    def __init__(self, layer: nn.Linear, gelu: bool) -> None:
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype, gelu: bool) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias  # some architectures read the weight themselves
-        self._matrix = torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)
+        self._matrix = torch.ops.mkldnn._reorder_linear_weight(layer.weight.to(dtype), 1024)
+        self._out = dtype if gelu else torch.float32  # only another matrix follows the activation
         self._then: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(values, self._matrix, self.bias, *self._then)
+        product = torch.ops.mkldnn._linear_pointwise(
+            values.to(self._matrix.dtype), self._matrix, self.bias, *self._then
+        )
+        return product.to(self._out)
