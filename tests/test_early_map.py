@@ -41,8 +41,8 @@ def test_no_map_is_shown_from_a_few_patches_or_from_noise(scene):
     few, many = first_patches(patches, 4), first_patches(patches, 80)
     assert fill_map(slide, patches, few, tumour[few]) is None
     assert fill_map(slide, patches, many, np.ones((80, 1))) is None
-    noise = np.random.default_rng(0).normal(size=(100, 80, 1))
-    assert sum(fill_map(slide, patches, many, scores) is not None for scores in noise) <= 5
+    noise = np.random.default_rng(0).normal(size=(400, 80, 1))
+    assert np.mean([fill_map(slide, patches, many, scores) is not None for scores in noise]) < 0.07
 
 
 def test_enough_read_patches_make_a_map_by_themselves(scene):

@@ -13,7 +13,8 @@ from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
 
 _FEWEST_READ, _MOST_FITTED = 24, 4096
-_LEAST_CORRELATION, _STANDARD_ERRORS = 0.2, 2  # of predictions for patches left out of the fit
+_LEAST_CORRELATION = 0.15  # of predictions for patches left out of the fit
+_STANDARD_ERRORS = 1.65  # by which it must pass zero, as chance does one time in twenty
 _ENOUGH_ALONE = 0.25  # this share of the patches makes a map with no prediction at all
 _LANDMARKS = 128
 _KERNEL_WIDTH = 1.7  # in standard deviations of the descriptors
