@@ -1,6 +1,7 @@
 """A slide's features: from the cache where they are there, and otherwise extracted into it."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -24,6 +25,7 @@ from ovascope.features.sampling import Request, find_unreadable
 from ovascope.features.weights import find_weights
 from ovascope.slides.slide import Slide
 from ovascope.slides.source import UnreadableTileError
+from ovascope.slides.spool import decoded_once
 from ovascope.slides.tiling import TissuePatches, find_patches, read_patch, shortage, touches_missing_tile
 from ovascope.slides.tissue import TissueRule, is_blank
 
@@ -63,26 +65,50 @@ def extract(
             path.unlink(missing_ok=True)
 
     def with_news(progress: Progress) -> Progress:
-        so_far = bags | {draft.spec: draft.so_far(slide, digest) for draft in drafts}
-        return replace(progress, news=[so_far[spec] for spec in specs]) if len(so_far) == len(paths) else progress
+        so_far = bags | {bag.spec: bag for bag in progress.news or ()}
+        ready = progress.news and len(so_far) == len(paths)
+        return replace(progress, news=[so_far[spec] for spec in specs] if ready else None)
 
-    missing = [spec for spec in paths if spec not in bags]
-    for rule, magnification in dict.fromkeys((spec.tissue, spec.magnification) for spec in missing):
-        assert rule is not None
+    by_cut: defaultdict[tuple[TissueRule | None, int], dict[FeatureSpec, Path]] = defaultdict(dict)
+    for spec, path in paths.items():
+        if spec not in bags:
+            by_cut[spec.tissue, spec.magnification][spec] = path
+    if by_cut:
         require_writable(cache_folder("features"))
-        digest = yield from slide.digest()
-        patches = yield from find_patches(slide, rule, magnification)
-        if reason := shortage(slide, len(patches), magnification):
-            raise OvascopeError(reason)
-        alike = [spec for spec in missing if (spec.tissue, spec.magnification) == (rule, magnification)]
-        drafts = [Draft(paths[spec], patches, spec) for spec in alike]
-        chosen = request.chosen(patches)
-        if (chosen & ~_done(drafts) & ~patches.lost).any():
-            encoders = yield from _load_encoders(alike, files or {}, device)
-            filling = _fill(drafts, slide, patches, encoders, watcher=watcher, request=request)
-            yield from relay(filling, with_news) if watcher else filling
-        bags |= zip(alike, (yield from _finish(drafts, slide, patches, chosen)), strict=True)
+        with decoded_once(slide):
+            for alike in by_cut.values():
+                job = _extract_alike(slide, alike, files or {}, device=device, watcher=watcher, request=request)
+                bags |= {bag.spec: bag for bag in (yield from relay(job, with_news))}
     return [bags[spec] for spec in specs]
+
+
+def _extract_alike(
+    slide: Slide,
+    paths: Mapping[FeatureSpec, Path],
+    files: Mapping[str, Path],
+    *,
+    device: str,
+    watcher: Watcher | None,
+    request: Request,
+) -> Job[list[Bag]]:
+    """For specs that cut the slide into the same patches. `paths` are their places in the cache."""
+    first = next(iter(paths))
+    assert first.tissue is not None
+    digest = yield from slide.digest()
+    patches = yield from find_patches(slide, first.tissue, first.magnification)
+    if reason := shortage(slide, len(patches), first.magnification):
+        raise OvascopeError(reason)
+    drafts = [Draft(path, patches, spec) for spec, path in paths.items()]
+
+    def with_bags(progress: Progress) -> Progress:
+        return replace(progress, news=[draft.so_far(slide, digest) for draft in drafts])
+
+    chosen = request.chosen(patches)
+    if (chosen & ~_done(drafts) & ~patches.lost).any():
+        encoders = yield from _load_encoders(list(paths), files, device)
+        filling = _fill(drafts, slide, patches, encoders, watcher=watcher, request=request)
+        yield from relay(filling, with_bags) if watcher else filling
+    return (yield from _finish(drafts, slide, patches, chosen))
 
 
 def _done(drafts: list[Draft]) -> NDArray[np.bool_]:

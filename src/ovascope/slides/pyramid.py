@@ -67,6 +67,7 @@ class _Pyramid(Source):
         made = zip(pages[-2:], (4, 16), strict=True)
         self.levels = scan.levels + [Level(p.width, p.height, scan.levels[-1].downsample * r) for p, r in made]
         self.derived = 2
+        self.sequential = scan.sequential and len(pages) == self.derived  # no longer, if its own pixels were copied
 
     def read(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         stored = level - len(self.levels) + len(self._tiles.levels)
