@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import timm
 import torch
 from torchvision.transforms import v2
@@ -105,10 +106,17 @@ def dataloader(name, slide):
     return work
 
 
+def processor_seconds():
+    """Of this process and of its readers, living or ended."""
+    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return sum(sum(process.cpu_times()[:4]) for process in family)
+
+
 if __name__ == "__main__":
     tool, *inputs = sys.argv[1:]
     work = globals()[tool](*inputs)
-    start = time.perf_counter()
+    start, used = time.perf_counter(), processor_seconds()
     patches, seconds = work(), time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    print(json.dumps({"rate": patches / seconds, "seconds": seconds, "patches": patches, "megabytes": peak}))
+    times = {"seconds": seconds, "processor_seconds": processor_seconds() - used}
+    print(json.dumps({"rate": patches / seconds, **times, "patches": patches, "megabytes": peak}))
