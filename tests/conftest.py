@@ -68,13 +68,14 @@ def trained(cohort, tiny, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("models")
 
-    def make(aggregator):
-        if not (folder / aggregator).exists():
-            kind = {"extractors": ["tiny"], "aggregators": [aggregator], "strategies": ["cascade"]}
-            recipe = load_recipe(**kind, folds=3, epochs=40, learning_rate=2e-3)
+    def make(aggregator, method="paper"):
+        out = folder / (aggregator if method == "paper" else method)
+        if not out.exists():
+            kind = {"extractors": ["tiny"], "aggregators": [aggregator], "strategies": ["cascade"], "methods": [method]}
+            brisk = {"epochs": 40, "learning_rate": 2e-3} if method == "paper" else {}
             labels = read_labels(cohort / "labels.csv")
-            finish(train_model(labels, Sources(cohort), recipe, folder / aggregator, Pool(workers=1)))
-        return folder / aggregator
+            finish(train_model(labels, Sources(cohort), load_recipe(**kind, **brisk, folds=3), out, Pool(workers=1)))
+        return out
 
     return make
 
@@ -82,6 +83,11 @@ def trained(cohort, tiny, tmp_path_factory):
 @pytest.fixture
 def model(trained):
     return trained("max")
+
+
+@pytest.fixture
+def sampled_model(trained):
+    return trained("max", "sampled")
 
 
 @pytest.fixture

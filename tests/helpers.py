@@ -6,6 +6,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pypdf
 import pytest
 import shapely
 import tifffile
@@ -101,3 +102,7 @@ def feature_cohort(folder, labels, extractors=("a",), signal=3.0, seed=0):
             features[:12, classes.index(label)] += signal
             trident_file(folder / extractor / f"s{number:02}.h5", features)
     return write_table(folder / "labels.csv", [(f"s{number:02}", label) for number, label in enumerate(labels)])
+
+
+def pdf_pages(path):
+    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]

@@ -3,31 +3,23 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
 import npe2
 import numpy as np
-import pypdf
 import pytest
-from helpers import box, drawn_slide, read_table, save_slide
+from helpers import box, drawn_slide, pdf_pages, read_table, save_slide
 from viewer.doubting import DOUBT, find_no_carcinoma
 
 import ovascope as api
 from ovascope.analysis.comparison import Comparison
-from ovascope.analysis.run import ModelInputs, analysing
 from ovascope.annotations.files import OUTLINE_ENDINGS, write_annotations
 from ovascope.annotations.regions import Annotations
-from ovascope.core.progress import Countdown, Progress, finish
-from ovascope.features.order import Watcher
+from ovascope.core.progress import Countdown, Progress
 from ovascope.report.export import write_heatmap
 from ovascope.slides.opening import ENDINGS
 from ovascope.workspace.saved_work import Remarks
-
-
-def pdf_pages(path):
-    return [" ".join(page.extract_text().split()) for page in pypdf.PdfReader(path).pages]
 
 
 def test_predict_and_the_api_agree_and_every_report_is_for_research(ovascope, model, tmp_path):
@@ -116,21 +108,6 @@ def test_region_picks_one_section_and_ignore_leaves_out(tmp_path, model):
     assert whole.annotated(Annotations((box(0, 0, 900, 900),))).prediction is whole.prediction
 
 
-def test_provisional_results_are_marked_and_wait_for_their_floor(tmp_path, model, monkeypatch):
-    monkeypatch.setattr("ovascope.analysis.doubts.PROVISIONAL_FROM", 100)
-    monkeypatch.setattr("ovascope.analysis.run._Pace.is_due", lambda self: True)
-    slide, seen = api.open_slide(drawn_slide(tmp_path / "a.svs", size=(4608, 3584))), []
-    job = analysing(slide, [ModelInputs(api.load_model(model))], Annotations(), watcher=Watcher())
-    (final,) = finish(job, lambda now: now.news and seen.append(replace(now, news=now.news[0])))
-    assert all(p.news.provisional and (p.news.call is not None) == (p.done >= 100) for p in seen)
-    assert seen[0].done == 4 and len(seen[0].news.prediction.heatmaps[0].values) == len(final.bag)
-    calls = [p.news.call for p in seen if p.done >= 100]
-    assert len(calls) > 3 and set(calls) == {final.call} == {"HGSC"} and not final.provisional
-    api.write_report(seen[-1].news, tmp_path / "r.pdf", tmp_path / "r.json")
-    assert all("Provisional" in page for page in pdf_pages(tmp_path / "r.pdf"))
-    assert json.loads((tmp_path / "r.json").read_text())["provisional"] is True
-
-
 def test_heatmap_for_qupath(slide, model, tmp_path):
     result = api.analyse(slide, model)
     write_heatmap(result, tmp_path / "heat.geojson")
@@ -176,10 +153,11 @@ def test_predict_reaches_no_other_machine(slide, model, tmp_path, network_log, w
     assert events == {"watching"}
 
 
-def test_time_left_does_not_count_earlier_work():
-    times = iter([0, 10])
+def test_time_left_counts_neither_earlier_work_nor_a_slow_start():
+    times = iter([0, 30, 31, 40])
     countdown = Countdown(lambda: next(times))
-    assert [countdown.text(Progress("a", done, 1000)) for done in (900, 920)] == ["", "40 s left"]
+    texts = [countdown.text(Progress("a", done, 1000)) for done in (899, 900, 902, 920)]
+    assert texts == ["", "", "", "40 s left"]
 
 
 def test_napari_is_offered_every_kind_of_file_that_the_window_takes():

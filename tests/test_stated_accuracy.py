@@ -48,7 +48,11 @@ def study(ovascope, tmp_path):
 
 def twins_in(paths):
     bags = [read_features(path) for path in paths]
-    pairs = finish(find_twins(paths, [signature(bag) for bag in bags], [len(bag) for bag in bags]))
+    pairs = finish(
+        find_twins(
+            lambda number: read_features(paths[number]), [signature(bag) for bag in bags], [len(bag) for bag in bags]
+        )
+    )
     return {(paths[first].stem, paths[second].stem) for first, second in pairs}
 
 

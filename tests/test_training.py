@@ -72,7 +72,10 @@ def test_a_recipe_that_chooses_no_configuration_trains_one_model(ovascope, tmp_p
     (tmp_path / "short.toml").write_text("folds = 3\n[training]\nepochs = 1")
     how = (feature_cohort(tmp_path, CLASSES * 3), "--features", tmp_path, "--workers", 1, "--out", tmp_path / "model")
     assert "max, cascade, 3" in ovascope("train", *how, "--recipe", tmp_path / "short.toml", "--extractor", "a").out
-    assert "needs one --aggregator." in ovascope("train", *how, "--recipe", "paper", "--extractor", "a").err
+    (tmp_path / "two.toml").write_text('aggregators = ["max", "mean"]')
+    assert (
+        "needs one --aggregator." in ovascope("train", *how, "--recipe", tmp_path / "two.toml", "--extractor", "a").err
+    )
 
 
 def one_fit(folder, **settings):

@@ -112,7 +112,7 @@ def test_provisional_then_cancel_then_finish(user, model, tmp_path, slow):
     controls = user.panel.controls
     user.click(controls.next_step, settle=False)
     user.wait(lambda: user.analysis.result)
-    assert user.panel.result.headline.text() == "Provisional. No call" and "provisional" in user.scene.map_layer.name
+    assert user.panel.result.headline.text() == "No call yet" and user.scene.map_layer is None
     assert controls.bar.isVisible() and controls.step.text().startswith("Extracting")
     user.click(user.panel.map.first_screen, settle=False)
     assert user.analysis.watcher.wanted(user.analysis.result.bag.patches).all()
@@ -121,6 +121,26 @@ def test_provisional_then_cancel_then_finish(user, model, tmp_path, slow):
     slow.set()
     user.click(controls.next_step)
     assert user.analysis.result.call == "HGSC" and user.scene.map_layer.name == "Heatmap"
+
+
+def test_a_settled_call_stays_while_the_map_sharpens(user, sampled_model, tmp_path, monkeypatch):
+    import threading
+
+    monkeypatch.setattr("ovascope.analysis.doubts.SETTLES_FROM", 64)
+    go, read, count = threading.Event(), pipeline.read_patch, iter(range(10**6))
+    monkeypatch.setattr(pipeline, "read_patch", lambda *at: (next(count) < 100 or go.wait(60)) and read(*at))
+    user.open(drawn_slide(tmp_path / "a.svs", size=(4608, 3584)))
+    user.choose(sampled_model)
+    user.click(user.panel.controls.next_step, settle=False)
+    try:
+        user.wait(lambda: user.analysis.result and user.analysis.result.settled)
+        settled = user.panel.result.headline.text()
+        assert "HGSC" in settled and user.scene.map_layer.name == "Heatmap (provisional)"
+        assert user.panel.controls.next_step.text() == "Export report…" and user.panel.controls.bar.isVisible()
+    finally:
+        go.set()
+    user.settle()
+    assert settled == user.panel.result.headline.text() + " (settled)" and user.scene.map_layer.name == "Heatmap"
 
 
 def test_changing_slide_mid_run_never_shows_the_other_slides_result(user, model, slide, tmp_path, slow):

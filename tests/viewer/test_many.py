@@ -3,6 +3,7 @@
 import gc
 import json
 import shutil
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,8 +17,8 @@ from scipy.stats import rankdata
 from viewer.doubting import DOUBT, find_no_carcinoma
 
 from ovascope import load_model
+from ovascope.batch import predicting
 from ovascope.features.extractors import get_extractor
-from ovascope.viewer.tabs import models as models_tab
 
 
 def test_models_side_by_side(analysed, trained, model, tmp_path):
@@ -94,6 +95,28 @@ def test_worklist(user, model, trained, tmp_path):
     user.agrees = True
     user.click(tab.export, tmp_path / "out")
     assert read_table(tmp_path / "out/predictions.csv")[0]["model"] == "abmil"
+
+
+def test_the_worklist_settles_every_call_before_it_fills_in_a_map(user, sampled_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("ovascope.analysis.doubts.SETTLES_FROM", 64)
+    for seed in (100, 101):
+        drawn_slide(tmp_path / "in" / f"{seed}.svs", seed=seed, size=(4608, 3584))
+    analysing, go = predicting.analysing, threading.Event()
+    monkeypatch.setattr(
+        predicting, "analysing", lambda *given, quick: (quick or go.wait(60)) and analysing(*given, quick=quick)
+    )
+    tab = user.panel.worklist
+    user.choose(sampled_model)
+    user.click(tab.open, tmp_path / "in")
+    user.click(tab.analyse, settle=False)
+    try:
+        user.wait(lambda: states(user) == ["HGSC", "HGSC"] and user.analysis.result)
+        assert user.panel.result.headline.text().endswith("HGSC (high-grade serous carcinoma) (settled)")
+        assert user.analysis.result.analysed < len(user.analysis.result.bag)
+    finally:
+        go.set()
+    user.settle()
+    assert states(user) == ["HGSC", "HGSC"] and not user.analysis.result.partial and "2 of 2" in user.message
 
 
 def test_labels_and_patients_are_typed_down_their_columns_for_the_slide_on_screen(user, tmp_path):
@@ -199,10 +222,7 @@ def test_training_asks_which_column_is_the_patient(user, trained_on, tmp_path, m
     assert len(set(trained_on[0])) == patients and (None in trained_on[0]) == (answer == -1)
 
 
-def test_training_from_worklist_labels_then_sharing_the_model(user, cohort, tmp_path, monkeypatch):
-    from functools import partial
-
-    monkeypatch.setattr(models_tab, "load_recipe", partial(models_tab.load_recipe, epochs=12, learning_rate=3e-3))
+def test_training_from_worklist_labels_then_sharing_the_model(user, cohort, tmp_path):
     tab, table = user.panel.models, user.panel.worklist.table
     user.click(tab.train)
     assert "Worklist" in user.message
@@ -210,7 +230,10 @@ def test_training_from_worklist_labels_then_sharing_the_model(user, cohort, tmp_
     for row, case in enumerate(read_table(cohort / "labels.csv")):
         table.item(row, 2).setText(case["label"].lower())
     tab.form.extractor.value, user.agrees = "tiny", True
+    tab.form.strategy.value, tab.form.first_class.value = "flat", " mc "
     user.click(tab.train)
+    scheme = user.analysis.model.manifest.scheme
+    assert user.analysis.model.sampled and (scheme.strategy, scheme.classes[0]) == ("flat", "MC")
     assert user.analysis.model.name == "my-model" and "95% interval" in tab.card.text()
     assert sum(int(tab.confusion.item(r, c).text()) for r in range(3) for c in range(3)) == 18
     assert user.analysis.result.prediction.decision.stages[0].folds == 1

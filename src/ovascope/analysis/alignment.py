@@ -52,6 +52,7 @@ class Heatmap:
 
     def __init__(self, patches: Patches, scores: NDArray, stage: int | None = None, title: str = "") -> None:
         self.patches, self.stage, self.title = patches, stage, title
+        self.sample: Heatmap | None = None  # while most scores are guesses: an even sample of true ones, to measure
         scores = np.asarray(scores, np.float64)
         spread = np.ptp(scores)
         # Identical patches can differ in the last bits of single precision; scaling would blow that up.
@@ -88,6 +89,8 @@ def score_map(heat: Heatmap, annotations: Iterable[Region], p_seed: int | None =
 
     The first row is the one to lead with: the tumour's, if it is outlined. Without findings there are none.
     """
+    if heat.sample:  # whose scattered patches make no picture to test against chance
+        heat, p_seed = heat.sample, None
     found, rows = findings(annotations), []
     groups = {}
     for label in sorted({region.label for region in found}, key=_tumour_first):

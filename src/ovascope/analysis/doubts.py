@@ -8,7 +8,8 @@ from ovascope.models.model import Model
 from ovascope.models.prediction import NO_CARCINOMA, NO_TUMOUR, Prediction, Stage
 from ovascope.slides.tiling import FEWEST_PATCHES
 
-PROVISIONAL_FROM = 400  # patches; from 100, a quarter of the calls on test slides changed later
+SETTLES_FROM = 256  # patches; fewer could miss a small lesion, or damage, altogether
+_CLOSE_CALL = "Uncertain between"
 _LEAST_AGREEMENT = 0.75  # of the folds
 _LEAST_TUMOUR_SHARE = 0.01  # a few stray votes are no tumour
 _SIZE_FACTOR = 4  # a maximum grows with the number of patches, so a call can turn on size alone
@@ -25,6 +26,12 @@ class Decision:
     doubts: Sequence[str] = ()  # why the call deserves less trust
     gate: Stage | None = None
     distance: float | None = None  # from the training slides
+    settled_from: int | None = None  # the number of patches, if not all were needed
+
+    @property
+    def gist(self) -> tuple[str | None, ...]:
+        """The call and the kinds of reservation, without the figures that follow their colons."""
+        return self.call, *(words.partition(":")[0] for words in (self.reason or "", *self.doubts))
 
     @property
     def tumour_free(self) -> bool:
@@ -45,16 +52,38 @@ def too_few_patches(chosen: int, bag: Bag) -> Decision | None:
     return None
 
 
-def decide(model: Model, bag: Bag, prediction: Prediction, provisional: bool = False) -> Decision:
+def decide(model: Model, bag: Bag, prediction: Prediction) -> Decision:
     """`prediction` is the model's, of `bag`. The first reason that holds is the one to tell."""
     # These withhold the probabilities too, which would give the subtype away.
     if model.synthetic and not bag.synthetic:
         return Decision(None, reason="This model was trained on synthetic slides and knows no real tissue.")
     if bag.too_damaged:
         return Decision(None, reason="Too much of the slide could not be read. Copy or scan it again.")
-    if provisional and len(bag) < PROVISIONAL_FROM:
-        return Decision(None, reason=f"A provisional call needs {PROVISIONAL_FROM} patches from all over.")
-    return _weigh_distance(weigh_stages(prediction), prediction, len(bag))
+    decision = _weigh_distance(weigh_stages(prediction), prediction)
+    return decision if model.sampled else _weigh_size(decision, prediction, len(bag))
+
+
+def settle(model: Model, sample: Bag, population: int, earlier: Decision | None = None) -> Decision:
+    """A decision from an even `sample` of `population` patches, only if the rest would not change it.
+
+    An `earlier` settled decision stands for as long as more patches bear it out.
+    """
+    if len(sample) == population:  # all of a Region, while the tissue outside it is still being read
+        return replace(decide(model, sample, model.predict(sample)), settled_from=population)
+    if not model.sampled:
+        return Decision(None, reason="This model needs every patch for a call.")
+    if len(sample) < SETTLES_FROM:
+        return Decision(None, reason="The call comes once more patches would not change it.")
+    decision = decide(model, sample, model.predict(sample))
+    if decision.tumour_free:
+        return Decision(None, reason="No carcinoma so far. That finding needs every patch.")
+    if any(doubt.startswith(_CLOSE_CALL) for doubt in decision.doubts):  # a few unread patches could tip it
+        return Decision(None, reason="It is a close call so far, so more patches are being read.")
+    borne_out = earlier and earlier.settled_from and earlier.gist == decision.gist
+    others = () if borne_out else model.plausible(sample, population)
+    if any(decide(model, sample, other).gist != decision.gist for other in others):
+        return Decision(None, reason="The call or its doubts could still change, so more patches are being read.")
+    return replace(decision, settled_from=len(sample))
 
 
 def weigh_stages(prediction: Prediction) -> Decision:
@@ -64,6 +93,8 @@ def weigh_stages(prediction: Prediction) -> Decision:
     gate = prediction.gate
     doubts = _close_calls(gate.outcome, [gate], [gate.runner_up]) if gate else []
     if gate and gate.outcome != gate.target:
+        if prediction.focus:
+            doubts.append("A small area looks like carcinoma: near x {:,}, y {:,} px.".format(*prediction.focus))
         return Decision(None, reason=NO_CARCINOMA, gate=gate, doubts=doubts)
     doubts += _close_calls(prediction.call, prediction.stages, prediction.rivals)
     return Decision(prediction.call, prediction.probabilities, prediction.stages, doubts=doubts, gate=gate)
@@ -75,10 +106,10 @@ def _close_calls(call: str, stages: Sequence[Stage], rivals: Sequence[str]) -> l
         for stage, rival in zip(stages, rivals, strict=False)
         if stage.lead < stage.least_lead or stage.agreeing < _LEAST_AGREEMENT * stage.folds
     ]
-    return [f"Uncertain between {', '.join([call, *near[:-1]])} and {near[-1]}."] if near else []
+    return [f"{_CLOSE_CALL} {', '.join([call, *near[:-1]])} and {near[-1]}."] if near else []
 
 
-def _weigh_distance(decision: Decision, prediction: Prediction, patches: int) -> Decision:
+def _weigh_distance(decision: Decision, prediction: Prediction) -> Decision:
     distance, limits = prediction.distance, prediction.limits
     if distance is None or limits is None:
         return decision
@@ -90,7 +121,14 @@ def _weigh_distance(decision: Decision, prediction: Prediction, patches: int) ->
     doubts = list(decision.doubts)
     if distance >= limits.flagged_from:
         doubts.append(f"Unfamiliar slide: {far}.")
-    fewest, most = limits.patches
-    if not fewest / _SIZE_FACTOR <= patches <= most * _SIZE_FACTOR:
-        doubts.append(f"Unfamiliar size: {patches:,} patches, where the training slides had {fewest:,} to {most:,}.")
     return replace(decision, doubts=doubts, distance=distance)
+
+
+def _weigh_size(decision: Decision, prediction: Prediction, patches: int) -> Decision:
+    if prediction.limits is None or not (decision.call or decision.tumour_free):
+        return decision
+    fewest, most = prediction.limits.patches
+    if fewest / _SIZE_FACTOR <= patches <= most * _SIZE_FACTOR:
+        return decision
+    doubt = f"Unfamiliar size: {patches:,} patches, where the training slides had {fewest:,} to {most:,}."
+    return replace(decision, doubts=[*decision.doubts, doubt])

@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from ovascope.analysis.alignment import Alignment, Heatmap, score_map
-from ovascope.analysis.doubts import Decision, decide, too_few_patches
+from ovascope.analysis.doubts import Decision, decide, settle, too_few_patches
+from ovascope.analysis.early_map import fill_map
 from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.regions import Annotations
 from ovascope.features.bag import Bag
-from ovascope.features.order import even_sample
+from ovascope.features.order import even_sample, first_patches
 from ovascope.models.model import Model
+from ovascope.models.prediction import PatchScores
 from ovascope.slides.patches import Patches
 from ovascope.slides.slide import Slide
-from ovascope.slides.tiling import slide_notes
+from ovascope.slides.tiling import FEWEST_PATCHES, slide_notes
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +42,27 @@ class Result:
     prediction: SlidePrediction
 
     @property
-    def provisional(self) -> bool:
+    def partial(self) -> bool:
+        """Not every patch has been read, so the maps are early ones."""
         return self.bag.arrived is not None
 
+    @property
+    def settled(self) -> bool:
+        """Not every patch has been read, but the rest would not change the call or its doubts."""
+        return self.prediction.decision.settled_from is not None
+
+    @property
+    def provisional(self) -> bool:
+        return self.partial and not self.settled
+
+    @property
+    def analysed(self) -> int:
+        """How many patches have been read, of those that Region and Ignore leave."""
+        chosen, arrived = self.prediction.chosen, self.bag.arrived
+        return int((chosen if arrived is None else chosen & arrived).sum())
+
     def own_scores(self, heat: Heatmap) -> NDArray:
-        """`heat`, with -1 for the patches that only borrow a neighbour's score while the result is provisional."""
+        """`heat`, with -1 for the patches that are not read yet, whose scores are guesses."""
         arrived = self.bag.arrived
         return heat.values if arrived is None else np.where(arrived[self.prediction.chosen], heat.values, -1)
 
@@ -70,7 +88,7 @@ class Result:
     def notes(self) -> list[str]:
         """What a reader should know before trusting the call."""
         drawn = "This slide is synthetic: a drawing, not tissue." if self.slide.synthetic else None
-        own = [drawn, *slide_notes(self.slide), self.bag.damage, *self.bag.notes]
+        own = [drawn, *slide_notes(self.slide, self.bag.spec.magnification), self.bag.damage, *self.bag.notes]
         return [note for note in (*own, *self.prediction.notes, *self.annotations.notes) if note]
 
     @cached_property
@@ -92,8 +110,24 @@ class Result:
         return result_of(self.slide, self.model, self.bag, annotations)
 
 
-def result_of(slide: Slide, model: Model, bag: Bag, annotations: Annotations) -> Result:
-    return Result(slide, model, bag, annotations, _predict(model, bag, _choose(bag, annotations)))
+def result_of(slide: Slide, model: Model, bag: Bag, annotations: Annotations, earlier: Result | None = None) -> Result:
+    """`earlier` is the last result of the same analysis, from fewer patches."""
+    assert bag.patches is not None
+    chosen = _choose(bag, annotations)
+    count = int(chosen.sum())
+    notes = [f"The Region and Ignore annotations leave {count} of {len(bag)} patches."] if count < len(bag) else []
+    if refusal := too_few_patches(count, bag):
+        found = _Found(refusal, [], [])
+    elif bag.arrived is None:
+        found = _from_all(model, bag.only(chosen))
+    else:
+        found = _from_some(slide, model, bag, chosen, earlier.prediction if earlier else None)
+    if bag.spec.imported and not refusal:
+        found.notes.append(
+            "The features are imported: nothing proves that they were made as the training features were."
+        )
+    prediction = SlidePrediction(chosen, bag.patches[chosen], found.decision, found.heatmaps, notes + found.notes)
+    return Result(slide, model, bag, annotations, prediction)
 
 
 def _choose(bag: Bag, annotations: Annotations) -> NDArray[np.bool_]:
@@ -101,32 +135,57 @@ def _choose(bag: Bag, annotations: Annotations) -> NDArray[np.bool_]:
     return chosen_patches(bag.patches, annotations.regions)
 
 
-def _predict(model: Model, bag: Bag, chosen: NDArray[np.bool_]) -> SlidePrediction:
+class _Found(NamedTuple):
+    decision: Decision
+    heatmaps: list[Heatmap]
+    notes: list[str]
+
+
+def _from_all(model: Model, bag: Bag) -> _Found:
     assert bag.patches is not None
-    patches, count = bag.patches[chosen], int(chosen.sum())
-    notes = [f"The Region and Ignore annotations leave {count} of {len(bag)} patches."] if count < len(bag) else []
-    seen = chosen if bag.arrived is None else chosen & bag.arrived
-    if refusal := too_few_patches(count if seen.any() else 0, bag):
-        return SlidePrediction(chosen, patches, refusal, [], notes)
-    analysed = bag.only(seen)
-    prediction = model.predict(analysed)
-    marks = " (synthetic model)" if model.synthetic else ""
-    if bag.arrived is None:
-        decision = decide(model, analysed, prediction)
-        nearest = np.arange(count)
-    else:
-        # Patches that were asked for first would bias the call, so they feed only the map.
-        sample = bag.only(chosen & even_sample(bag.patches, bag.arrived))
-        of_sample = model.predict(sample) if 0 < len(sample) < len(analysed) else prediction
-        decision = decide(model, sample, of_sample, provisional=True)
-        nearest = KDTree(bag.patches.corners[seen]).query(patches.corners)[1]
-        notes.insert(0, f"Provisional: {len(analysed):,} of {count:,} patches are in. The call and the map may change.")
-        marks += ", provisional"
-    notes += prediction.notes
-    if bag.spec.imported:
-        notes.append("The features are imported: nothing proves that they were made as the training features were.")
+    prediction = model.predict(bag)
+    decision = decide(model, bag, prediction)
+    heatmaps = [Heatmap(bag.patches, one.scores, one.stage, _title(one, model, decision)) for one in prediction.maps]
+    return _Found(decision, heatmaps, list(prediction.notes))
+
+
+def _from_some(
+    slide: Slide, model: Model, bag: Bag, chosen: NDArray[np.bool_], earlier: SlidePrediction | None
+) -> _Found:
+    """Patches that the user looked at came first. They would bias the call and NAAR, so they feed only the picture."""
+    assert bag.patches is not None and bag.arrived is not None
+    read, even = chosen & bag.arrived, even_sample(bag.patches, bag.arrived, chosen)
+    count = int(chosen.sum())
+    sample = first_patches(bag.patches, checkpoint(int(even.sum()), count), chosen)
+    decision = settle(model, bag.only(sample), count, earlier.decision if earlier else None)
+    note = f"Provisional: {read.sum():,} of {count:,} patches are in."
+    if decision.settled_from:
+        note = f"Settled from {decision.settled_from:,} of {count:,} patches: the rest should change only the figures."
+    if even.sum() < FEWEST_PATCHES:
+        return _Found(decision, [], [note])
+    prediction, patches = model.predict(bag.only(read)), bag.patches[chosen]
+    filled = fill_map(slide, patches, read[chosen], np.column_stack([one.scores for one in prediction.maps]))
+    if filled is None and earlier and earlier.heatmaps:  # a map that came and went would only distract
+        filled = np.column_stack([heat.values for heat in earlier.heatmaps])
+    if filled is None:
+        return _Found(decision, [], [f"{note} They are too few for a map.", *prediction.notes])
     heatmaps = []
-    for one in prediction.maps:
-        target = f" for {one.target}" if one.target and decision.call else ""
-        heatmaps.append(Heatmap(patches, one.scores[nearest], one.stage, one.name + target + marks))
-    return SlidePrediction(chosen, patches, decision, heatmaps, notes)
+    for one, scores in zip(prediction.maps, filled.T, strict=True):
+        heat = Heatmap(patches, scores, one.stage, f"{_title(one, model, decision)}, early")
+        heat.sample = Heatmap(bag.patches[even], one.scores[even[read]], heat.stage, heat.title)
+        heatmaps.append(heat)
+    guessed = "The maps guess the unread patches from the overview; NAAR and AMR count only read ones."
+    return _Found(decision, heatmaps, [f"{note} {guessed}", *prediction.notes])
+
+
+def checkpoint(read: int, population: int) -> int:
+    """How many of the patches `read` count toward the call. Fixed steps make it the same on any machine."""
+    if read == population:
+        return read
+    step = 1 << max(6, read.bit_length() - 3)  # 256, 320, 384, 448, 512, 640, ...
+    return read - read % step
+
+
+def _title(one: PatchScores, model: Model, decision: Decision) -> str:
+    target = f" for {one.target}" if one.target and decision.call else ""
+    return one.name + target + (" (synthetic model)" if model.synthetic else "")

@@ -3,9 +3,14 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from ovascope.analysis.result import Result, result_of
+import numpy as np
+from numpy.typing import NDArray
+
+from ovascope.analysis.result import Result, checkpoint, result_of
+from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.files import read_annotations
 from ovascope.annotations.regions import Annotations
 from ovascope.core.errors import OvascopeError
@@ -13,8 +18,8 @@ from ovascope.core.progress import Job, Progress, finish, relay
 from ovascope.features.bag import Bag
 from ovascope.features.extraction import extract
 from ovascope.features.folders import find_features
-from ovascope.features.imported import check_scale, read_bag
-from ovascope.features.order import Watcher
+from ovascope.features.imported import check_scale, read_bag, require_whole
+from ovascope.features.order import Watcher, spread_order
 from ovascope.models.files import load_model
 from ovascope.models.model import Model
 from ovascope.slides.opening import open_slide
@@ -37,14 +42,18 @@ def analyse(
     weights: str | Path | None = None,
     features: str | Path | None = None,
     device: str = "auto",
+    quick: bool = False,
 ) -> Result:
-    """Apply a model to a slide. `weights` is the extractor's file; `features` replaces extraction."""
+    """Apply a model to a slide. `weights` is the extractor's file; `features` replaces extraction.
+
+    With `quick`, it stops reading once the call has settled.
+    """
     slide = slide if isinstance(slide, Slide) else open_slide(slide)
     model = model if isinstance(model, Model) else load_model(model)
     if isinstance(annotations, str | Path):
         annotations = read_annotations(annotations, slide)
     inputs = ModelInputs(model, Path(weights) if weights else None, Path(features) if features else None)
-    return finish(analysing(slide, [inputs], annotations or Annotations(), device))[0]
+    return finish(analysing(slide, [inputs], annotations or Annotations(), device, quick=quick))[0]
 
 
 def analysing(
@@ -53,11 +62,15 @@ def analysing(
     annotations: Annotations,
     device: str = "auto",
     watcher: Watcher | None = None,
+    quick: bool = False,
 ) -> Job[list[Result]]:
-    """A result for each model. With a `watcher`, provisional ones come on the way, as `Progress.news`."""
+    """A result for each model: from every patch or, if `quick`, as soon as all the calls have settled.
+
+    With a `watcher`, partial results come on the way, as `Progress.news`.
+    """
     to_extract = [one for one in inputs if not one.features]
     for one in to_extract:  # told before anything is loaded or downloaded
-        patch_size(slide)
+        patch_size(slide, one.model.features.magnification)
         if (spec := one.model.features).imported:
             raise OvascopeError(
                 f"The model {one.model.name} was trained on {spec.made_by} features whose weights are unknown, so it "
@@ -69,29 +82,76 @@ def analysing(
         if one.features:
             imported[one] = yield from _import(slide, one.model, one.features)
 
+    latest: dict[ModelInputs, Result] = {}
+
     def results(extracted: Sequence[Bag]) -> list[Result]:
         bags = imported | dict(zip(to_extract, extracted, strict=True))
-        return [result_of(slide, one.model, bags[one], annotations) for one in inputs]
+        latest.update({one: result_of(slide, one.model, bags[one], annotations, latest.get(one)) for one in inputs})
+        return [latest[one] for one in inputs]
 
-    pace = _Pace()
+    pace, checkpoints = _Pace(), _Checkpoints(annotations)
 
     def preview(progress: Progress) -> Progress:
-        if not (progress.news and pace.is_due() and 0 < progress.done < progress.total):
+        if not (progress.news and 0 < progress.done < progress.total):
             return replace(progress, news=None)
-        provisional = results(progress.news)
+        waiting = [one not in latest or latest[one].provisional for one in to_extract if one.model.sampled]
+        may_settle = any(waiting) and checkpoints.passed(progress.news)
+        if not ((pace.is_due() and watcher) or may_settle):
+            return replace(progress, news=None)
+        so_far = results(progress.news)
+        if quick and not any(result.provisional for result in so_far):
+            raise _SettledError(so_far)
         pace.rest()
-        return replace(progress, news=provisional)
+        return replace(progress, news=so_far if watcher else None)
 
-    weights = {one.model.features.extractor: one.weights for one in to_extract if one.weights}
-    bags = yield from relay(
-        extract(slide, [one.model.features for one in to_extract], weights, device, watcher), preview
+    quick = quick and all(one.model.sampled for one in to_extract)
+    extraction = extract(
+        slide,
+        [one.model.features for one in to_extract],
+        files={one.model.features.extractor: one.weights for one in to_extract if one.weights},
+        device=device,
+        watcher=watcher or (Watcher() if quick else None),
+        among=partial(chosen_patches, regions=annotations.regions),
     )
+    try:
+        bags = yield from relay(extraction, preview)
+    except _SettledError as settled:
+        return settled.results
     yield Progress("Applying the model")
     return results(bags)
 
 
+class _SettledError(Exception):
+    """Ends the extraction, which keeps what it has for a later, full analysis."""
+
+    def __init__(self, results: list[Result]) -> None:
+        self.results = results
+
+
+class _Checkpoints:
+    """Notices when the even sample has grown enough for another try at settling."""
+
+    def __init__(self, annotations: Annotations) -> None:
+        self._annotations = annotations
+        self._orders: dict[int, NDArray[np.intp]] = {}
+        self._reached: dict[int, int] = {}
+
+    def passed(self, bags: Sequence[Bag]) -> bool:
+        before = dict(self._reached)
+        for number, bag in enumerate(bags):
+            if bag.arrived is None or bag.patches is None:
+                continue
+            if number not in self._orders:
+                chosen = chosen_patches(bag.patches, self._annotations.regions)
+                self._orders[number] = spread_order(bag.patches, chosen)[: chosen.sum()]
+            order = self._orders[number]
+            read = int(np.logical_and.accumulate(bag.arrived[order]).sum())
+            self._reached[number] = checkpoint(read, len(order))
+        return self._reached != before
+
+
 class _Pace:
-    """Keeps provisional results to a twentieth of the time, and makes them rarer as the map settles."""
+    """Keeps partial results to a twentieth of the time, and makes them rarer as the map sharpens."""
 
     def __init__(self) -> None:
         self._began = self._asked = time.monotonic()
@@ -108,8 +168,9 @@ class _Pace:
 
 def _import(slide: Slide, model: Model, path: Path) -> Job[Bag]:
     if path.is_dir():
-        path = find_features(path, slide.name, model.features.extractor)
+        path = find_features(path, slide.name, model.features.extractor, model.features.magnification)
     bag = read_bag(path, slide.mpp)
+    require_whole(bag, path)
     if bag.patches is None:
         raise OvascopeError(" ".join(bag.notes))
     outside = (bag.patches.corners >= (slide.width, slide.height)).any()

@@ -1,7 +1,7 @@
 """Reports for many slides."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from ovascope.features.weights import find_weights
 from ovascope.models.files import load_model
 from ovascope.report.export import report_files, write_report
 from ovascope.report.summary import failure_row, record_call, summary_file, summary_row, write_summary
+from ovascope.slides.spool import decoded_once
 from ovascope.workspace.saved_work import saved_remarks
 
 
@@ -30,6 +31,7 @@ class Request:
     weights: Path | None = None
     features: Path | None = None  # a file or a folder, in place of extraction
     for_worklist: bool = False
+    quick: bool = False  # stop each slide once its call has settled
 
 
 def predict_slides(records: Sequence[SlideRecord], request: Request, pool: Pool) -> Job[list[dict[str, Any] | Failure]]:
@@ -42,11 +44,18 @@ def predict_slides(records: Sequence[SlideRecord], request: Request, pool: Pool)
     if request.out:
         require_writable(request.out)
         summary_file(request.out)
-    spec = load_model(request.model).features
+    model = load_model(request.model)
+    spec = model.features
     if not (spec.imported or request.features or pool.scheduler):  # here, where a download can show its progress
         yield from find_weights(get_extractor(spec.extractor), request.weights, spec.weights_sha256)
-    jobs = [partial(_predict, record, request, pool.device) for record in records]
-    outcomes = yield from pool.run("Analysing slides", jobs)
+
+    def run(step: str, request: Request) -> Job[list[dict[str, Any] | Failure]]:
+        return pool.run(step, [partial(_predict, record, request, pool.device) for record in records])
+
+    calls_first = request.for_worklist and model.sampled and not request.features
+    if calls_first:
+        yield from run("Settling the calls", replace(request, out=None, quick=True))
+    outcomes = yield from run("Filling in the maps" if calls_first else "Analysing slides", request)
     if request.out:
         pairs = zip(records, outcomes, strict=True)
         rows = [failure_row(record.name, row.message) if isinstance(row, Failure) else row for record, row in pairs]
@@ -55,10 +64,10 @@ def predict_slides(records: Sequence[SlideRecord], request: Request, pool: Pool)
 
 
 def _predict(record: SlideRecord, request: Request, device: str) -> Job[dict[str, Any]]:
-    with record.open() as slide:
+    with record.open() as slide, decoded_once(slide):  # for the patches, and for the report's pictures of them
         files = report_files(request.out, slide) if request.out else ()
         inputs = ModelInputs(load_model(request.model), request.weights, request.features)
-        (result,) = yield from analysing(slide, [inputs], record.read_annotations(slide), device)
+        (result,) = yield from analysing(slide, [inputs], record.read_annotations(slide), device, quick=request.quick)
         write_report(result, *files, remarks=saved_remarks(slide, record.workspace))
         if request.for_worklist:
             record_call(record.workspace, result)

@@ -22,7 +22,7 @@ FirstClass = Annotated[str | None, Option(help="Stage 1's class. By default HGSC
 RecipeName = Annotated[str | None, Option("--recipe", help="A TOML file or a bundled recipe. Options override it.")]
 Protocol = Annotated[Literal["nested", "paper"] | None, Option(help="nested by default; paper is optimistic.")]
 Folds = Annotated[int | None, Option(help="5 by default.")]
-Epochs = Annotated[int | None, Option(help="At most this many; 150 by default.")]
+Epochs = Annotated[int | None, Option(help="For the paper's method: at most this many; 150 by default.")]
 Seed = Annotated[int | None, Option(help="0 by default.")]
 _AGGREGATORS = "mean, max, abmil, clam-sb, dsmil or dtp-transmil"
 
@@ -34,6 +34,9 @@ def train(
     features: FeatureFolder = None,
     extractor: Annotated[str | None, Option(help="The extractor's name.")] = None,
     aggregator: Annotated[str | None, Option(help=f"{_AGGREGATORS}; max by default.")] = None,
+    method: Annotated[
+        str | None, Option(help="sampled or paper. By default sampled, or paper with --recipe or --epochs.")
+    ] = None,
     first_class: FirstClass = None,
     flat: Annotated[bool, Option("--flat", help="One stage for all classes, not a cascade.")] = False,
     annotations: AnnotationFolder = None,
@@ -46,6 +49,7 @@ def train(
     weights: options.WeightFiles = None,
     mpp: options.Mpp = None,
     tissue: options.Tissue = None,
+    magnification: options.Magnification = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
     workers: options.Workers = None,
@@ -54,20 +58,22 @@ def train(
     from ovascope.batch.pool import Pool
     from ovascope.cohort.cohort import Sources
     from ovascope.cohort.labels import read_labels
-    from ovascope.training.recipe import load_recipe
+    from ovascope.training.recipe import load_model_recipe
     from ovascope.training.train import train_model
 
-    plan = load_recipe(
+    plan = load_model_recipe(
         recipe,
         extractors=[extractor] if extractor else None,
         aggregators=[aggregator] if aggregator else None,
         strategies=["flat"] if flat else None,
+        methods=[method] if method else None,
         first_class=first_class,
         protocol=protocol,
         folds=folds,
         epochs=epochs,
         seed=seed,
         tissue=tissue,
+        magnification=magnification,
     )
     sources = Sources(slides, features, annotations, mpp, options.weights_by_extractor(weights, plan.extractors))
     table = read_labels(labels, patient_column)
@@ -84,6 +90,7 @@ def study(
     extractor: Annotated[list[str] | None, Option(help="Repeat for several. By default, the paper's three.")] = None,
     aggregator: Annotated[list[str] | None, Option(help=f"{_AGGREGATORS}. By default, all.")] = None,
     strategy: Annotated[list[str] | None, Option(help="cascade or flat. By default, both.")] = None,
+    method: Annotated[list[str] | None, Option(help="paper or sampled. Repeat for both. By default, paper.")] = None,
     first_class: FirstClass = None,
     annotations: AnnotationFolder = None,
     patient_column: PatientColumn = None,
@@ -98,6 +105,7 @@ def study(
     weights: options.WeightFiles = None,
     mpp: options.Mpp = None,
     tissue: options.Tissue = None,
+    magnification: options.Magnification = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
     workers: options.Workers = None,
@@ -109,9 +117,19 @@ def study(
     from ovascope.study.run import run_study
     from ovascope.training.recipe import load_recipe
 
-    grid_of = {"extractors": extractor, "aggregators": aggregator, "strategies": strategy, "tissue": tissue}
     plan = load_recipe(
-        recipe, **grid_of, first_class=first_class, protocol=protocol, folds=folds, epochs=epochs, seed=seed
+        recipe,
+        extractors=extractor,
+        aggregators=aggregator,
+        strategies=strategy,
+        methods=method,
+        first_class=first_class,
+        protocol=protocol,
+        folds=folds,
+        epochs=epochs,
+        seed=seed,
+        tissue=tissue,
+        magnification=magnification,
     )
     sources = Sources(slides, features, annotations, mpp, options.weights_by_extractor(weights, plan.extractors))
     table = read_labels(labels, patient_column)

@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from ovascope.core.errors import OvascopeError
+
+
+def _magnification(typed: str) -> int:
+    if (number := typed.lower().removesuffix("x")) not in ("20", "10", "5"):
+        raise BadParameter(f"{typed} is not 20, 10 or 5.")
+    return int(number)
+
 
 Slides = Annotated[list[Path], Argument(metavar="SLIDE...", help="Slide files, or folders of them.")]
 Out = Annotated[Path, Option(help="The folder to write to.")]
@@ -16,6 +23,10 @@ Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Tissue = Annotated[
     Literal["default", "paper"] | None,
     Option(help="The tissue rule. The default allows for tinted glass, cores and ink."),
+]
+Magnification = Annotated[
+    int | None,
+    Option(metavar="20|10|5", parser=_magnification, help="20 by default. 10 makes a quarter as many patches."),
 ]
 Scheduler = Annotated[str | None, Option(help="The address of a Dask scheduler whose workers share your folders.")]
 Workers = Annotated[int | None, Option(min=1, help="How many workers to start on this machine.")]

@@ -15,22 +15,24 @@ def info(
     as_json: options.Json = False,
     mpp: options.Mpp = None,
     tissue: options.Tissue = None,
+    magnification: options.Magnification = None,
 ) -> None:
     """Print a slide's size, scale and number of tissue patches."""
     from ovascope.cohort.record import SlideRecord
     from ovascope.core.errors import ScaleError
-    from ovascope.slides.tiling import NotBrightfieldError, find_patches, shortage, slide_notes
+    from ovascope.slides.tiling import DEFAULT_MAGNIFICATION, NotBrightfieldError, find_patches, shortage, slide_notes
     from ovascope.slides.tissue import TissueRule
 
+    magnification = magnification or DEFAULT_MAGNIFICATION
     with SlideRecord(slide, given_mpp=mpp).open() as opened:
         try:
-            patches = len(run(find_patches(opened, TissueRule(tissue or "default"))))
-            remark = shortage(opened, patches)
+            patches = len(run(find_patches(opened, TissueRule(tissue or "default"), magnification)))
+            remark = shortage(opened, patches, magnification)
         except (ScaleError, NotBrightfieldError) as error:
             patches, remark = None, str(error)
         facts = {"name": opened.name, "width": opened.width, "height": opened.height, "mpp": opened.mpp}
         facts |= {"patches": patches, "levels": len(opened.source.levels)}
-        notes = [*slide_notes(opened), *filter(None, [remark])]
+        notes = [*slide_notes(opened, magnification), *filter(None, [remark])]
     if as_json:
         print(json.dumps(facts | {"notes": notes}))
     else:
@@ -45,6 +47,7 @@ def extract(
     weights: options.WeightFiles = None,
     mpp: options.Mpp = None,
     tissue: options.Tissue = None,
+    magnification: options.Magnification = None,
     device: options.Device = "auto",
     scheduler: options.Scheduler = None,
     workers: options.Workers = None,
@@ -56,12 +59,14 @@ def extract(
     from ovascope.cohort.record import SlideRecord
     from ovascope.features.extractors import get_extractor
     from ovascope.slides.opening import list_slides
+    from ovascope.slides.tiling import DEFAULT_MAGNIFICATION
     from ovascope.slides.tissue import TissueRule
 
     records = [SlideRecord(path, given_mpp=mpp) for path in list_slides(slides)]
     names = list(dict.fromkeys(get_extractor(name).name for name in extractor))
     files = options.weights_by_extractor(weights, names)
-    extraction = Extraction(run(find_specs(names, files, TissueRule(tissue or "default"))), files, out.absolute())
+    specs = run(find_specs(names, files, TissueRule(tissue or "default"), magnification or DEFAULT_MAGNIFICATION))
+    extraction = Extraction(specs, files, out.absolute())
     outcomes = run(extract_slides(records, extraction, Pool(scheduler, device, workers)))
     for record, outcome in zip(records, outcomes, strict=True):
         if not isinstance(outcome, Failure):
@@ -81,6 +86,9 @@ def predict(
     features: Annotated[
         Path | None, Option(help="A feature file, or a folder of them, in place of extraction.")
     ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Stop reading a slide once more patches would not change its call.")
+    ] = False,
     weights: options.WeightFile = None,
     mpp: options.Mpp = None,
     device: options.Device = "auto",
@@ -97,7 +105,10 @@ def predict(
 
     annotations, features, weights = map(options.absolute, (annotations, features, weights))
     records = [SlideRecord(path, given_mpp=mpp, annotations_from=annotations) for path in list_slides(slides)]
-    request = Request(load_model(model).location, out.absolute(), weights=weights, features=features)
+    loaded = load_model(model)
+    if quick and not loaded.sampled:
+        tell([f"The model {loaded.name} needs every patch. Only one of the sampled recipe can stop early."])
+    request = Request(loaded.location, out.absolute(), weights=weights, features=features, quick=quick)
     outcomes = run(predict_slides(records, request, Pool(scheduler, device, workers)))
     for row in outcomes:
         if not isinstance(row, Failure):

@@ -14,7 +14,7 @@ from ovascope.core.errors import OvascopeError, refuse
 from ovascope.core.progress import Job, Progress
 from ovascope.features.folders import feature_files
 from ovascope.slides.opening import slide_name, slides_in
-from ovascope.slides.tiling import patch_size
+from ovascope.slides.tiling import DEFAULT_MAGNIFICATION, patch_size
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,13 @@ class Cohort:
             record.group = group
 
 
-def resolve_cohort(labels: Labels, sources: Sources, extractors: Sequence[str], first_class: str | None) -> Job[Cohort]:
+def resolve_cohort(
+    labels: Labels,
+    sources: Sources,
+    extractors: Sequence[str],
+    first_class: str | None,
+    magnification: int = DEFAULT_MAGNIFICATION,
+) -> Job[Cohort]:
     """Problems are collected, not raised, so that the user hears of all of them at once."""
     if not (sources.slides or sources.features):
         raise OvascopeError("Say where the cohort is: --slides DIR or --features DIR.")
@@ -91,7 +97,7 @@ def resolve_cohort(labels: Labels, sources: Sources, extractors: Sequence[str], 
             records[row].name, records[row].path = slides[path], path
     for extractor in extractors:
         if sources.features:
-            files = feature_files(sources.features.absolute(), extractor)
+            files = feature_files(sources.features.absolute(), extractor, magnification)
             for row, path in match_files(labels.rows, files, next(iter(files)).parent, problems).items():
                 records[row].name, records[row].features[extractor] = files[path], path
     for record in records.values():
@@ -107,7 +113,7 @@ def resolve_cohort(labels: Labels, sources: Sources, extractors: Sequence[str], 
         cohort.classes = order_classes([record.label for record in cohort.records], first_class)
     except OvascopeError as error:
         problems.append(str(error))
-    yield from _inspect(cohort, sources)
+    yield from _inspect(cohort, sources, magnification)
     return cohort
 
 
@@ -139,7 +145,7 @@ def _record(row: Row, sources: Sources) -> LabelledSlide:
     )
 
 
-def _inspect(cohort: Cohort, sources: Sources) -> Job[None]:
+def _inspect(cohort: Cohort, sources: Sources, magnification: int) -> Job[None]:
     """Open each slide and read its annotations."""
     contents: dict[LabelledSlide, str] = {}
     for done, record in enumerate(cohort.everyone):
@@ -151,7 +157,7 @@ def _inspect(cohort: Cohort, sources: Sources) -> Job[None]:
             with record.open() as slide:
                 contents[record] = slide.fingerprint
                 if not sources.features:
-                    patch_size(slide)
+                    patch_size(slide, magnification)
                 record.read_annotations(slide)
         except OvascopeError as error:
             cohort.problems.append(str(error))

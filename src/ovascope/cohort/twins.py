@@ -3,15 +3,13 @@
 A small signature of each bag picks a few candidates, and only those are compared patch by patch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ovascope.core.progress import Job, Progress
-from ovascope.features.imported import read_features
 from ovascope.features.similarity import unit
 
 _DIRECTIONS = 48
@@ -30,14 +28,13 @@ def signature(features: NDArray) -> NDArray:
 
 
 def find_twins(
-    files: Sequence[Path], signatures: Sequence[NDArray], sizes: Sequence[int]
+    features_of: Callable[[int], NDArray], signatures: Sequence[NDArray], sizes: Sequence[int]
 ) -> Job[list[tuple[int, int]]]:
     """Pairs of slides, by their numbers. `sizes` counts each slide's patches."""
     pairs, twins = _candidates(np.array(signatures), np.array(sizes)), []
     for done, pair in enumerate(pairs):
         yield Progress("Looking for copies of one scan", done, len(pairs))
-        first, second = (read_features(files[number]) for number in pair)
-        if _are_twins(first, second):
+        if _are_twins(*map(features_of, pair)):
             twins.append(pair)
     return twins
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
+_WATCH_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,24 @@ def relay(job: Job[T], change: Callable[[Progress], Progress]) -> Job[T]:
 
 
 class Countdown:
-    """The time left in the current step, from its pace so far."""
+    """The time left in the current step, from its pace since it began to move.
+
+    The wait before that, as for a worker to start, says nothing of the pace. Nor does an earlier run's work.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._first: tuple[Progress, float] | None = None
+        self._opening: Progress | None = None
+        self._moved: tuple[Progress, float] | None = None
 
     def text(self, progress: Progress) -> str:
         now = self._clock()
-        if self._first is None or self._first[0].step != progress.step:
-            self._first = (progress, now)
-        # Work that an earlier run finished is in the first report, and must not count as speed.
-        first, start = self._first
-        if progress.done <= first.done or now - start < 1:
+        if self._opening is None or self._opening.step != progress.step:
+            self._opening, self._moved = progress, None
+        if self._moved is None and progress.done > self._opening.done:
+            self._moved = (progress, now)
+        first, start = self._moved or (progress, now)
+        if progress.done <= first.done or now - start < _WATCH_SECONDS:
             return ""
         seconds = (progress.total - progress.done) * (now - start) / (progress.done - first.done)
         if seconds < 90:

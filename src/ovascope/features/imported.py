@@ -149,3 +149,8 @@ def _usual_step(corners: NDArray[np.int64]) -> int | None:
     steps = np.diff(corners[np.lexsort((corners[:, 1], corners[:, 0]))], axis=0)
     gaps, counts = np.unique(steps[(steps[:, 0] == 0) & (steps[:, 1] > 0), 1], return_counts=True)
     return int(gaps[counts.argmax()]) if len(gaps) and counts.max() > len(corners) / 3 else None
+
+
+def require_whole(bag: Bag, path: Path) -> None:
+    if bag.tissue_patches:
+        raise OvascopeError(f"{path} holds only a sample of its slide. Make the whole with `ovascope extract`.")

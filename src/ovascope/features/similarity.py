@@ -32,6 +32,11 @@ def likeness(features: NDArray, example: NDArray) -> NDArray[np.float32]:
 
 
 def distance_to(centroids: NDArray, features: NDArray) -> float:
-    """The median, over a slide's patches, of the cosine distance to the nearest centroid."""
+    """A slide's: the median over its patches."""
+    return float(np.median(patch_distances(centroids, features)))
+
+
+def patch_distances(centroids: NDArray, features: NDArray) -> NDArray[np.float32]:
+    """Each patch's cosine distance to the nearest centroid."""
     parts = np.array_split(features, len(features) // 4096 + 1)  # so that no copy of a whole bag is made
-    return float(np.median(np.concatenate([1 - (unit(part) @ unit(centroids).T).max(axis=1) for part in parts])))
+    return np.concatenate([1 - (unit(part) @ unit(centroids).T).max(axis=1) for part in parts])

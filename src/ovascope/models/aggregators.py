@@ -1,4 +1,4 @@
-"""The six ways from a bag of patch features to a slide's logits."""
+"""The six ways from a bag of patch features to a slide's logits. Each also takes a stack of bags of one size."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,16 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ovascope.features.devices import has_onednn
+from ovascope.models.manifest import PAPER_HIDDEN
 
-HIDDEN = 512
 _PATCHES_AT_ONCE = 4096
 _WORTH_CONVERTING = 1 << 18  # rows times outputs
 
 
 def product(rows: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
     """`functional.linear`. Torch's usual library for it, MKL, runs at half of oneDNN's speed on AMD's cores."""
-    if rows.is_cpu and rows.ndim == 2 and len(rows) * len(matrix) >= _WORTH_CONVERTING and has_onednn():
-        return functional.linear(rows.to_mkldnn(), matrix, bias).to_dense()
+    if rows.is_cpu and rows.shape[:-1].numel() * len(matrix) >= _WORTH_CONVERTING and has_onednn():
+        flat = functional.linear(rows.flatten(0, -2).to_mkldnn(), matrix, bias).to_dense()
+        return flat.unflatten(0, rows.shape[:-1])
     return functional.linear(rows, matrix, bias)
 
 
@@ -35,64 +36,93 @@ def in_parts(layer: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     return result
 
 
+def take_rows(hidden: Tensor, rows: Tensor) -> Tensor:
+    """`rows` is a column of patch numbers for each bag."""
+    return hidden.gather(-2, rows.expand(*rows.shape[:-1], hidden.shape[-1]))
+
+
 class GatedAttention(nn.Module):
-    def __init__(self, outputs: int = 1) -> None:
+    def __init__(self, hidden: int, outputs: int = 1) -> None:
         super().__init__()
-        self.v, self.u = PatchLinear(HIDDEN, 256), PatchLinear(HIDDEN, 256)
-        self.w = nn.Linear(256, outputs)
+        self.v, self.u = PatchLinear(hidden, hidden // 2), PatchLinear(hidden, hidden // 2)
+        self.w = nn.Linear(hidden // 2, outputs)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return in_parts(self._scores, hidden) if torch.is_inference_mode_enabled() else self._scores(hidden)
+        if torch.is_inference_mode_enabled() and hidden.ndim == 2:
+            return in_parts(self._scores, hidden)
+        return self._scores(hidden)
 
     def _scores(self, hidden: Tensor) -> Tensor:
         return self.w(self.v(hidden).tanh() * self.u(hidden).sigmoid())
 
 
 class Aggregator(nn.Module, ABC):
-    def __init__(self, width: int, classes: int, dropout: float = 0.25) -> None:
+    def __init__(self, width: int, classes: int, dropout: float = 0.25, hidden: int = PAPER_HIDDEN) -> None:
         super().__init__()
-        self.linear, self.dropout = PatchLinear(width, HIDDEN), nn.Dropout(dropout)
-        self.build(classes, dropout)
+        self.linear, self.dropout = PatchLinear(width, hidden), nn.Dropout(dropout)
+        self.build(hidden, classes, dropout)
 
     def project(self, bag: Tensor) -> Tensor:
         return self.dropout(self.linear(bag).relu_())
 
     @abstractmethod
-    def build(self, classes: int, dropout: float) -> None:
+    def build(self, hidden: int, classes: int, dropout: float) -> None:
         """Make the layers that follow the projection."""
 
     @abstractmethod
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the patches' scores: one column, or one for each class."""
 
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.pool(hidden)[0]
+
     def forward(self, bag: Tensor) -> Tensor:
-        return self.pool(self.project(bag))[0]
+        return self.logits(self.project(bag))
 
     @torch.inference_mode()
-    def explain(self, bag: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and each patch's score for each class."""
-        logits, scores = self.pool(in_parts(self.project, bag))
-        return logits, scores.expand(-1, len(logits))
+    def explain(self, bag: Tensor, draws: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Rows of logits, and each patch's score for each class.
 
-    def train_on(self, bag: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
+        There is one row for the whole bag or, with `draws`, one for each of its rows of patch numbers.
+        """
+        hidden = in_parts(self.project, bag)
+        logits, scores = self.pool(hidden)
+        rows = logits[None] if draws is None else self._by_draw(hidden, draws)
+        return rows, scores.expand(-1, len(logits))
+
+    @torch.inference_mode()
+    def logits_of_draws(self, bag: Tensor, draws: Tensor) -> Tensor:
+        return self._by_draw(in_parts(self.project, bag), draws)
+
+    def _by_draw(self, hidden: Tensor, draws: Tensor) -> Tensor:
+        parts = draws.split(_PATCHES_AT_ONCE // draws.shape[1])
+        return torch.cat([self.logits(functional.embedding(part, hidden)) for part in parts])
+
+    def train_on(self, bag: Tensor, target: int | Tensor) -> tuple[Tensor, Tensor | None]:
         """The logits, and the loss on single patches if this aggregator has one."""
         return self(bag), None
 
 
 class Mean(Aggregator):
-    def build(self, classes: int, dropout: float) -> None:
-        self.first = nn.Linear(HIDDEN, 256)
+    def build(self, hidden: int, classes: int, dropout: float) -> None:
+        self.first = nn.Linear(hidden, hidden // 2)
         self.drop = nn.Dropout(dropout)
-        self.last = nn.Linear(256, classes)
+        self.last = nn.Linear(hidden // 2, classes)
 
     def reduce(self, hidden: Tensor) -> Tensor:
-        return hidden.mean(0)
+        return hidden.mean(-2)
 
     def pooled(self, bag: Tensor) -> Tensor:
         return self.reduce(self.project(bag))
 
+    def classify(self, pooled: Tensor) -> Tensor:
+        return self.last(self.drop(self.first(pooled).relu()))
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.classify(self.reduce(hidden))
+
     def forward(self, bag: Tensor) -> Tensor:
-        return self.last(self.drop(self.first(self.pooled(bag)).relu()))
+        return self.classify(self.pooled(bag))
 
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         """Without attention, a patch's score is its response: h . max(g, 0).
@@ -108,11 +138,11 @@ class Mean(Aggregator):
 
 class Max(Mean):
     def reduce(self, hidden: Tensor) -> Tensor:
-        return hidden.max(0).values
+        return hidden.max(-2).values if hidden.requires_grad else hidden.amax(-2)  # whichever is faster
 
     def pooled(self, bag: Tensor) -> Tensor:
         """The same as `reduce(project(bag))`, but the backward pass touches only the patches that won."""
-        if not self.training or len(bag) <= HIDDEN:
+        if not self.training or bag.ndim > 2 or len(bag) <= self.linear.out_features:
             return super().pooled(bag)
         linear, dropout = self.linear, self.dropout
         with torch.no_grad():
@@ -125,56 +155,61 @@ class Max(Mean):
 
 
 class Abmil(Aggregator):
-    def build(self, classes: int, dropout: float) -> None:
-        self.gate, self.classify = GatedAttention(), nn.Linear(HIDDEN, classes)
+    def build(self, hidden: int, classes: int, dropout: float) -> None:
+        self.gate, self.classify = GatedAttention(hidden), nn.Linear(hidden, classes)
 
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        attention = self.gate(hidden).softmax(0)
-        return self.classify(attention[:, 0] @ hidden), attention
+        attention = self.gate(hidden).softmax(-2)
+        return self.classify((attention.mT @ hidden).squeeze(-2)), attention
 
 
 class ClamSb(Abmil):
-    def build(self, classes: int, dropout: float) -> None:
-        super().build(classes, dropout)
-        self.instance = nn.ModuleList(nn.Linear(HIDDEN, 2) for _ in range(classes))
+    def build(self, hidden: int, classes: int, dropout: float) -> None:
+        super().build(hidden, classes, dropout)
+        self.instance = nn.ModuleList(nn.Linear(hidden, 2) for _ in range(classes))
 
-    def train_on(self, bag: Tensor, target: int) -> tuple[Tensor, Tensor | None]:
+    def train_on(self, bag: Tensor, target: int | Tensor) -> tuple[Tensor, Tensor | None]:
         """The most attended patches should show the slide's class and no other; the least, not even that."""
         hidden = self.project(bag)
         logits, attention = self.pool(hidden)
-        k = min(8, len(bag) // 2)
+        k = min(8, bag.shape[-2] // 2)
         if k == 0:
             return logits, None
-        order = attention[:, 0].argsort(descending=True)
-        ends = hidden[torch.cat([order[:k], order[-k:]])]
-        truth = (torch.arange(2 * k, device=bag.device) < k).long()
-        losses = [
-            functional.cross_entropy(*((head(ends), truth) if number == target else (head(ends[:k]), truth[k:])))
-            for number, head in enumerate(self.instance)
-        ]
+        order = attention.argsort(-2, descending=True)
+        ends = take_rows(hidden, torch.cat([order[..., :k, :], order[..., -k:, :]], -2))
+        most_attended = torch.arange(2 * k, device=bag.device) < k
+        losses = []
+        for number, head in enumerate(self.instance):
+            own_class = torch.as_tensor(target == number, device=bag.device)[..., None]
+            log_p = head(ends).float().log_softmax(-1)
+            each = -torch.where(most_attended & own_class, log_p[..., 1], log_p[..., 0])
+            counted = most_attended | own_class
+            losses.append((each * counted).sum(-1) / counted.sum(-1))
         return logits, torch.stack(losses).mean()
 
 
 class Dsmil(Aggregator):
     """The paper's gated variant, which has no critical instance."""
 
-    def build(self, classes: int, dropout: float) -> None:
-        self.instance = nn.Linear(HIDDEN, classes)
-        self.gate = GatedAttention(classes)
-        self.classify = nn.Linear(HIDDEN, classes)
+    def build(self, hidden: int, classes: int, dropout: float) -> None:
+        self.instance = nn.Linear(hidden, classes)
+        self.gate = GatedAttention(hidden, classes)
+        self.classify = nn.Linear(hidden, classes)
 
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        attention = self.gate(hidden).softmax(0)
-        bag_logits = self.classify(attention.T @ hidden).diagonal()
-        return (self.instance(hidden).max(0).values + bag_logits) / 2, attention
+        attention = self.gate(hidden).softmax(-2)
+        bag_logits = self.classify(attention.mT @ hidden).diagonal(dim1=-2, dim2=-1)
+        return (self.instance(hidden).max(-2).values + bag_logits) / 2, attention
 
 
 class DtpTransmil(Aggregator):
-    def build(self, classes: int, dropout: float) -> None:
-        self.gate = GatedAttention()
-        self.token = nn.Parameter(0.02 * torch.randn(1, HIDDEN))
-        self.first, self.second = (nn.TransformerEncoderLayer(HIDDEN, 8, 1024, batch_first=True) for _ in range(2))
-        self.norm, self.classify = nn.LayerNorm(HIDDEN), nn.Linear(HIDDEN, classes)
+    def build(self, hidden: int, classes: int, dropout: float) -> None:
+        self.gate = GatedAttention(hidden)
+        self.token = nn.Parameter(0.02 * torch.randn(1, hidden))
+        self.first, self.second = (
+            nn.TransformerEncoderLayer(hidden, 8, 2 * hidden, batch_first=True) for _ in range(2)
+        )
+        self.norm, self.classify = nn.LayerNorm(hidden), nn.Linear(hidden, classes)
 
     @staticmethod
     def kept(patches: int) -> int:
@@ -182,12 +217,12 @@ class DtpTransmil(Aggregator):
 
     def pool(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.gate(hidden)
-        top, rows = scores.topk(self.kept(len(hidden)), dim=0)
-        return self._attend(hidden[rows[:, 0]] * top.sigmoid()), scores.sigmoid()
+        top, rows = scores.topk(self.kept(hidden.shape[-2]), dim=-2)
+        return self._attend(take_rows(hidden, rows) * top.sigmoid()), scores.sigmoid()
 
     def forward(self, bag: Tensor) -> Tensor:
         """In training, the choice is made without gradients, and only the chosen patches are then redone with them."""
-        if not self.training or len(bag) < 4 * self.kept(len(bag)):
+        if not self.training or bag.ndim > 2 or len(bag) < 4 * self.kept(len(bag)):
             return super().forward(bag)
         with torch.no_grad():
             everything = self.project(bag)
@@ -198,11 +233,12 @@ class DtpTransmil(Aggregator):
 
     def _attend(self, chosen: Tensor) -> Tensor:
         """Only the class token is read, so the second layer is computed for it alone."""
-        tokens, last = self.first(torch.cat([self.token, chosen])[None]), self.second
+        bags, last = chosen.reshape(-1, *chosen.shape[-2:]), self.second
+        tokens = self.first(torch.cat([self.token.expand(len(bags), 1, -1), bags], dim=1))
         mixed = last.self_attn(tokens[:, :1], tokens, tokens, need_weights=False)[0]
-        token = last.norm1(tokens[0, 0] + last.dropout1(mixed[0, 0]))
+        token = last.norm1(tokens[:, 0] + last.dropout1(mixed[:, 0]))
         token = last.norm2(token + last.dropout2(last.linear2(last.dropout(last.linear1(token).relu()))))
-        return self.classify(self.norm(token))
+        return self.classify(self.norm(token)).reshape(*chosen.shape[:-2], -1)
 
 
 AGGREGATORS: dict[str, type[Aggregator]] = {

@@ -11,10 +11,12 @@ def card_of(manifest: Manifest, knows_its_slides: bool) -> dict[str, str]:
     features = manifest.features
     counts = zip(manifest.scheme.classes, manifest.performance.confusion, strict=True)
     weights = f"weights {features.weights_sha256[:12]}" if features.weights_sha256 else f"from {features.made_by}"
+    scale = "" if features.imported else f" at {features.magnification}x"
     facts = {
         CLASSES: ", ".join(f"{name} ({sum(row)})" for name, row in counts),
-        "Extractor": f"{features.extractor}, {weights}",
+        "Extractor": f"{features.extractor}{scale}, {weights}",
         "Aggregator": f"{manifest.aggregator}, {manifest.scheme.strategy}, {len(manifest.thresholds)} fold(s)",
+        "Recipe": "sampled" if manifest.sampled else "the paper's",
         "Measured": _measured(manifest),
         "Grouping": manifest.performance.grouping or "Not recorded.",
         "Carcinoma gate": _gate(manifest),

@@ -20,12 +20,11 @@ class Ensemble:
         content = path.read_bytes()
         if hashlib.sha256(content).hexdigest() != manifest.networks_sha256:
             raise OvascopeError(f"{path} is damaged or belongs to another model. Copy or train the model again.")
-        outputs = {f"stage{number}": len(names) for number, names in enumerate(manifest.scheme.outputs, 1)}
         build, folds = AGGREGATORS[manifest.aggregator], range(len(manifest.thresholds))
         with torch.device("meta"):  # nothing is allocated before the file proves to hold it
             self._networks: dict[str, Aggregator] = {
-                f"{part}-fold{fold}": build(manifest.features.width, classes).eval()
-                for part, classes in (outputs | ({"gate": 2} if manifest.gate else {})).items()
+                f"{part}-fold{fold}": build(manifest.features.width, len(names), hidden=manifest.hidden).eval()
+                for part, names in manifest.network_outputs.items()
                 for fold in folds
             }
         try:
@@ -39,13 +38,16 @@ class Ensemble:
             raise OvascopeError(f"{path} is damaged: it holds numbers that no training gives. Train the model again.")
         self.centroids = centroids.numpy()
 
-    def explain(self, features: NDArray, part: str, folds: Sequence[int]) -> tuple[NDArray, NDArray]:
-        """The folds' logits in a stage or the gate, and their mean patch scores for each class.
+    def explain(
+        self, features: NDArray, part: str, folds: Sequence[int], draws: NDArray | None = None
+    ) -> tuple[NDArray, NDArray]:
+        """The logits of a stage or the gate, by draw, fold and class, and the folds' mean patch scores for each class.
 
         Always on the CPU in single precision, so that a call does not depend on the device.
         """
-        outputs = [self._networks[f"{part}-fold{fold}"].explain(torch.from_numpy(features)) for fold in folds]
-        logits, scores = (torch.stack(side).numpy() for side in zip(*outputs, strict=True))
+        bag, rows = torch.from_numpy(features), None if draws is None else torch.from_numpy(draws)
+        outputs = [self._networks[f"{part}-fold{fold}"].explain(bag, rows) for fold in folds]
+        logits, scores = (torch.stack(side, dim=1).numpy() for side in zip(*outputs, strict=True))
         if not (np.isfinite(logits).all() and np.isfinite(scores).all()):
             raise OvascopeError("The model gave numbers that are not finite. Train it again.")
-        return logits.astype(float), scores.mean(axis=0)
+        return logits.astype(float), scores.mean(axis=1)

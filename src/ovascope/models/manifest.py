@@ -8,7 +8,7 @@ from ovascope.core.digests import digest_of
 from ovascope.core.records import Record
 from ovascope.features.bag import FeatureSpec
 from ovascope.models.prediction import NO_CARCINOMA, OutOfDistribution
-from ovascope.models.scheme import Calibration, Scheme
+from ovascope.models.scheme import GATE, Calibration, Scheme
 
 FORMAT_VERSION = 2
 # What a gate must have shown out of fold, for a model to keep it.
@@ -20,6 +20,8 @@ CARD_FILE = "README.md"
 AggregatorName: TypeAlias = Literal["mean", "max", "abmil", "clam-sb", "dsmil", "dtp-transmil"]
 AGGREGATOR_NAMES: tuple[AggregatorName, ...] = get_args(AggregatorName)
 Protocol: TypeAlias = Literal["nested", "paper"]
+Method: TypeAlias = Literal["paper", "sampled"]
+PAPER_HIDDEN = 512
 
 
 class Performance(Record):
@@ -86,6 +88,8 @@ class Manifest(Record):
     name: str
     scheme: Scheme
     aggregator: AggregatorName
+    hidden: int = Field(default=PAPER_HIDDEN, ge=8, le=4096, multiple_of=8)  # the width of the networks
+    patches_per_draw: int | None = Field(default=None, ge=1, le=1024)  # None takes a slide whole, as the paper does
     features: FeatureSpec
     imported_features: FeatureSpec | None = None  # what it was trained on, if `features` only reproduces that
     patch_um: float | None = Field(default=None, gt=0)  # as measured in training, if `features` does not state it
@@ -110,6 +114,16 @@ class Manifest(Record):
         if not (counted and gated and len(self.calibrations) == len(self.scheme.outputs)):
             raise ValueError("its classes, stages and folds do not match")
         return self
+
+    @property
+    def sampled(self) -> bool:
+        return self.patches_per_draw is not None
+
+    @property
+    def network_outputs(self) -> dict[str, tuple[str, ...]]:
+        """The classes of each part's networks, by the part's name."""
+        stages = enumerate(self.scheme.network_outputs(self.sampled), 1)
+        return {f"stage{number}": names for number, names in stages} | ({"gate": GATE.classes} if self.gate else {})
 
     @property
     def outcomes(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ class Model(ABC):
     patch_um: float | None  # the width of tissue in the patches that it knows
     also_takes: FeatureSpec | None = None
     synthetic = False
+    sampled = False  # its calls do not depend on a slide's size, so a part of a slide can stand for the whole
     preface: str  # what goes before a call, such as "If this is carcinoma"
 
     @property
@@ -57,6 +58,10 @@ class Model(ABC):
                 f"{self.features.differences(bag.spec)}."
             )
         return self._predict(bag)
+
+    def plausible(self, sample: Bag, population: int) -> list[Prediction]:
+        """What a `sampled` model might make of all the `population` patches that an even sample stands for."""
+        return []
 
     @abstractmethod
     def _predict(self, bag: Bag) -> Prediction: ...

@@ -67,6 +67,7 @@ class Prediction:
     rivals: Sequence[str]  # for each stage that decided the call, the class that it would otherwise have led to
     probabilities: dict[str, float] = field(default_factory=dict)
     gate: Stage | None = None
+    focus: tuple[int, int] | None = None  # x and y of a few patches that the gate, shown only them, would pass
     tumour_share: float | None = None  # of the tissue, from a model that classes each patch
     distance: float | None = None  # from the training slides
     limits: OutOfDistribution | None = None

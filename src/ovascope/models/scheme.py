@@ -22,6 +22,11 @@ class Calibration(Record):
     close: float = Field(default=0.0, ge=0)  # a smaller lead than this is uncertain
 
 
+def first_margins(logits: NDArray) -> NDArray:
+    """Each row's lead of the first class over the rest, or over the best of them if they have a column each."""
+    return logits[:, 0] - logits[:, 1:].max(axis=1)
+
+
 class Scheme(Record):
     classes: Annotated[tuple[str, ...], Field(min_length=2, max_length=100)]  # the first class leads
     strategy: Strategy = "cascade"
@@ -40,12 +45,19 @@ class Scheme(Record):
             return [self.classes]
         return [(first, f"not {first}"), tuple(rest)] if len(rest) > 1 else [self.classes]
 
+    def network_outputs(self, sampled: bool) -> list[tuple[str, ...]]:
+        """What each stage's networks tell apart. In the sampled recipe, Stage 1 learns every class by its name.
+
+        Taught only "first or not", it learns to put whatever looks a little strange among the rest.
+        """
+        return [self.classes, *self.outputs[1:]] if sampled else self.outputs
+
     def has_threshold(self, stage: int) -> bool:
         return self.strategy == "cascade" and stage == 1
 
-    def target(self, label: str, stage: int) -> int | None:
+    def target(self, label: str, stage: int, sampled: bool = False) -> int | None:
         """The output that a slide of `label` should win, or None if the stage does not train on it."""
-        outputs = self.outputs[stage - 1]
+        outputs = self.network_outputs(sampled)[stage - 1]
         if label in outputs:
             return outputs.index(label)
         return 1 if stage == 1 else None
@@ -54,7 +66,7 @@ class Scheme(Record):
         """`logits` has a row for each fold, and `thresholds` are those folds' cuts."""
         names = self.outputs[number - 1]
         if self.has_threshold(number):
-            margins = logits[:, 0] - logits[:, 1] - thresholds
+            margins = first_margins(logits) - thresholds
             lead = calibration.slope * float(margins.mean())
             first = float(expit(lead + calibration.offset))
             probabilities, votes, best = [first, 1 - first], margins < 0, int(lead < 0)

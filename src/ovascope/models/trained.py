@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from ovascope.core.digests import digest_of
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag
-from ovascope.features.similarity import distance_to
+from ovascope.features.similarity import distance_to, patch_distances
 from ovascope.models.card import card_of
+from ovascope.models.draws import local_draws, plausible_means, random_draws
 from ovascope.models.manifest import Manifest
 from ovascope.models.model import Model
 from ovascope.models.prediction import PatchScores, Prediction, Stage
@@ -54,7 +55,7 @@ class TrainedModel(Model):
         self.digest = digest_of(manifest.as_stored())
         self.features, self.also_takes = manifest.features, manifest.imported_features
         self.patch_um = manifest.features.patch_um or manifest.patch_um
-        self.synthetic = manifest.synthetic
+        self.synthetic, self.sampled = manifest.synthetic, manifest.sampled
         self.preface = "Call" if manifest.gate else "If this is carcinoma"
         if self.synthetic:
             self.preface = "Synthetic example"
@@ -77,30 +78,63 @@ class TrainedModel(Model):
         _ = self._ensemble
 
     def _predict(self, bag: Bag) -> Prediction:
-        manifest, features = self.manifest, bag.features
-        own = self.training_slides.fold_of(bag)
-        folds = list(range(len(manifest.thresholds))) if own is None else [own]
-        outputs = manifest.scheme.outputs
-        explained = [self._ensemble.explain(features, f"stage{n + 1}", folds) for n in range(len(outputs))]
-        logits, scores = zip(*explained, strict=True)
-        prediction = manifest.scheme.predict(logits, [manifest.thresholds[n] for n in folds], manifest.calibrations)
+        manifest, own = self.manifest, self.training_slides.fold_of(bag)
+        folds = self._folds(own)
+        draws = random_draws(len(bag), manifest.patches_per_draw) if manifest.patches_per_draw else None
+        logits, scores = {}, {}
+        for part in manifest.network_outputs:
+            by_draw, scores[part] = self._ensemble.explain(bag.features, part, folds, draws)
+            logits[part] = by_draw.mean(axis=0)
+        prediction = self._conclude(logits, folds, distance_to(self._ensemble.centroids, bag.features))
         kind = "response" if manifest.aggregator in ("mean", "max") else "attention"
         maps = [
-            PatchScores(stage.number, f"{stage.title} {kind}", stage.target, columns[:, names.index(stage.target)])
-            for stage, names, columns in zip(prediction.stages, outputs, scores, strict=True)
+            PatchScores(stage.number, f"{stage.title} {kind}", stage.target, scores[part][:, names.index(stage.target)])
+            for stage, (part, names) in zip(prediction.stages, manifest.network_outputs.items(), strict=False)
         ]
-        return replace(
-            prediction,
-            gate=self._ask_gate(features, folds),
-            distance=distance_to(self._ensemble.centroids, features),
-            limits=manifest.familiarity,
-            maps=maps,
-            notes=[] if own is None else [_TRAINED_WITH],
-        )
+        cleared = prediction.gate and prediction.gate.outcome != prediction.gate.target
+        focus = self._find_focus(bag, scores["gate"][:, 0], folds) if cleared else None
+        return replace(prediction, maps=maps, focus=focus, notes=[] if own is None else [_TRAINED_WITH])
 
-    def _ask_gate(self, features: NDArray, folds: list[int]) -> Stage | None:
-        if not (gate := self.manifest.gate):
-            return None
-        logits, _ = self._ensemble.explain(features, "gate", folds)
+    def plausible(self, sample: Bag, population: int) -> list[Prediction]:
+        if not (size := self.manifest.patches_per_draw):
+            return []
+        folds, draws = self._folds(self.training_slides.fold_of(sample)), random_draws(len(sample), size)
+        vary = partial(plausible_means, size=size, sample=len(sample), population=population)
+        parts = self.manifest.network_outputs
+        logits = {part: vary(self._ensemble.explain(sample.features, part, folds, draws)[0]) for part in parts}
+        distances = vary(np.median(patch_distances(self._ensemble.centroids, sample.features)[draws], axis=1))
+        return [
+            self._conclude({part: logits[part][row] for part in parts}, folds, float(distance))
+            for row, distance in enumerate(distances)
+        ]
+
+    def _folds(self, own: int | None) -> list[int]:
+        return list(range(len(self.manifest.thresholds))) if own is None else [own]
+
+    def _conclude(self, logits: dict[str, NDArray], folds: list[int], distance: float) -> Prediction:
+        """`logits` has a row for each fold, by part."""
+        manifest = self.manifest
+        stages = [rows for part, rows in logits.items() if part != "gate"]
+        prediction = manifest.scheme.predict(stages, [manifest.thresholds[n] for n in folds], manifest.calibrations)
+        gate = self._gate_stage(logits["gate"], folds) if manifest.gate else None
+        return replace(prediction, gate=gate, distance=distance, limits=manifest.familiarity)
+
+    def _gate_stage(self, logits: NDArray, folds: list[int]) -> Stage:
+        gate = self.manifest.gate
+        assert gate is not None
         stage = GATE.stage(1, logits, [gate.thresholds[n] for n in folds], gate.calibration)
         return replace(stage, title="Gate", number=0)
+
+    def _find_focus(self, bag: Bag, scores: NDArray, folds: list[int]) -> tuple[int, int] | None:
+        """Most random draws miss a small carcinoma, so the gate is also shown the places that look most like one."""
+        if not (size := self.manifest.patches_per_draw) or bag.patches is None or len(bag) <= size:
+            return None
+        draws = local_draws(bag.patches, scores, size)
+        used, renumbered = np.unique(draws, return_inverse=True)
+        by_draw, _ = self._ensemble.explain(bag.features[used], "gate", folds, renumbered.reshape(draws.shape))
+        for centre, logits in zip(draws[:, 0], by_draw, strict=True):
+            stage = self._gate_stage(logits, folds)
+            if stage.outcome == stage.target and stage.lead >= stage.least_lead:
+                x, y = bag.patches.corners[centre].tolist()
+                return x, y
+        return None

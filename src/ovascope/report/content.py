@@ -44,6 +44,7 @@ def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> 
         "reason": result.reason,
         "doubts": list(result.doubts),
         "provisional": result.provisional,
+        "settled_from": prediction.decision.settled_from,
         "headline": wording.headline(result),
         "probabilities": result.probabilities,
         "stages": [stage.to_json() for stage in prediction.decision.stages],
@@ -55,7 +56,7 @@ def as_json(result: Result, remarks: Remarks, comparison: Comparison | None) -> 
         "comment": remarks.comment,
         "comparison": _comparison_json(comparison) if comparison else [],
         "patches": {
-            "analysed": len(prediction.patches),
+            "analysed": result.analysed,
             "tissue": len(result.bag),
             "unreadable": len(result.bag.unreadable),
             "size_level0": prediction.patches.size,
@@ -114,7 +115,7 @@ def _summary(result: Result) -> list[Block]:
     made = f"{datetime.now().astimezone():%Y-%m-%d %H:%M}"
     return [
         Text(result.slide.name, "title"),
-        Text(f"Model {result.model.title}, {len(result.prediction.patches):,} patches, {made}", "small"),
+        Text(f"Model {result.model.title}, {result.analysed:,} patches, {made}", "small"),
         Text(wording.headline(result), "headline"),
         *(Text(note, "note") for note in wording.warnings(result)),
     ]

@@ -30,7 +30,10 @@ def write_report(
         raise OvascopeError(f"{wrong[0]}: a report's name must end in .pdf, .html or .json.")
     protect(files, _is_report)
     parts = (result, remarks or Remarks(), comparison)
-    banner = f"{RESEARCH_ONLY} Provisional: the analysis had not finished." if result.provisional else RESEARCH_ONLY
+    banner = RESEARCH_ONLY
+    if result.partial:
+        state = "Settled" if result.settled else "Provisional"
+        banner += f" {state}: not every patch had been read."
     blocks = as_blocks(*parts) if any(file.suffix.lower() != ".json" for file in files) else []
     for file in files:
         if file.suffix.lower() == ".json":

@@ -20,12 +20,14 @@ FULL_NAMES = {
 
 
 def headline(result: Result) -> str:
-    lead = "Provisional. " if result.provisional else ""
+    if result.provisional:
+        return "No call yet"
     doubt = ", with doubts" if is_doubtful(result) else ""
+    settled = " (settled)" if result.settled else ""
     if result.call is None:
-        return lead + _without_call(result) + doubt
+        return _without_call(result) + doubt + settled
     name = f"{result.call} ({FULL_NAMES[result.call]})" if result.call in FULL_NAMES else result.call
-    return f"{lead}{result.model.preface}: {name}{doubt}"
+    return f"{result.model.preface}: {name}{doubt}{settled}"
 
 
 def short_headline(result: Result) -> str:

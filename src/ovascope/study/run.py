@@ -10,6 +10,7 @@ from ovascope.batch.pool import Pool
 from ovascope.cohort.cohort import Sources
 from ovascope.cohort.labels import Labels
 from ovascope.core.digests import digest_of
+from ovascope.core.errors import OvascopeError
 from ovascope.core.files import head, protect, write_bytes, write_csv, write_json
 from ovascope.core.progress import Job, Progress
 from ovascope.report.blocks import to_html
@@ -30,14 +31,21 @@ def run_study(
     labels: Labels, sources: Sources, recipe: Recipe, out: Path, pool: Pool, grid: bool = False
 ) -> Job[tuple[list[str], Dataset]]:
     """Returns the findings in a few sentences."""
+    if grid and "paper" not in recipe.methods:
+        raise OvascopeError("--grid varies the paper's loss. Add --method paper, or leave it out.")
     out = out.absolute()
     _claim(out, recipe)
     dataset = yield from build_dataset(labels, sources, recipe, out / "features", pool)
-    configurations = product(recipe.extractors, recipe.aggregators, recipe.strategies)
-    trials = [Trial(dataset, recipe.training, *configuration, out / "folds") for configuration in configurations]
-    yield from cross_validate([fit for trial in trials for fit in trial.all_fits], pool)
-    for done, trial in enumerate(trials):
-        yield Progress("Saving the models", done, len(trials))
+    everything = [
+        Trial(dataset, recipe.training, *configuration, folder=out / "folds", method=method)
+        for method in sorted(recipe.methods)
+        for configuration in product(recipe.extractors, recipe.aggregators, recipe.strategies)
+    ]
+    # With both methods, the paper's tables are of the paper's, and one more sets the two side by side.
+    trials = [trial for trial in everything if trial.method == everything[0].method]
+    yield from cross_validate([fit for trial in everything for fit in trial.all_fits], pool)
+    for done, trial in enumerate(everything):
+        yield Progress("Saving the models", done, len(everything))
         save_trial(trial, out / "models" / trial.name)
     found = {
         "table1_cohort": tables.cohort_table(dataset),
@@ -47,8 +55,10 @@ def run_study(
         "table5_strategies": tables.strategy_table(trials),
         "table6_classes": tables.class_table(trials),
         "variance": tables.variance_table(trials),
-        "predictions": tables.predictions_table(trials),
+        "predictions": tables.predictions_table(everything),
     }
+    if len(recipe.methods) > 1:
+        found["methods"] = tables.methods_table(everything)
     maps = None
     if sources.annotations:
         maps = yield from spatial.score_maps(trials, out / "models", pool)

@@ -104,6 +104,20 @@ def _recall_gain(cascade: Trial, flat: Trial) -> dict[str, float]:
     return {"recall_gain": gains.mean(), "recall_gain_low": low, "recall_gain_high": high}
 
 
+def methods_table(trials: Sequence[Trial]) -> Rows:
+    """Each configuration's balanced accuracy by each method, on the same folds."""
+    rows: dict[tuple, dict[str, Any]] = {}
+    for trial in trials:
+        row = rows.setdefault(tuple(_identity(trial).values()), _identity(trial))
+        low, high = trial.performance.interval
+        row |= {
+            trial.method: trial.performance.balanced_accuracy,
+            f"{trial.method}_low": low,
+            f"{trial.method}_high": high,
+        }
+    return list(rows.values())
+
+
 def class_table(trials: Sequence[Trial]) -> Rows:
     trial = best(trials)
     return [_identity(trial) | row for row in per_class(trial.truth, trial.calls, trial.scheme.classes)]
@@ -134,6 +148,7 @@ def predictions_table(trials: Sequence[Trial]) -> Rows:
         | _identity(trial)
         | {"call": trial.outcomes[call], "doubts": " ".join(decision.doubts), "threshold": decision.stages[0].threshold}
         | {f"p_{name}": share for name, share in decision.probabilities.items()}
+        | {"method": trial.method}
         for trial in trials
         for record, call, decision in zip(trial.dataset.cohort.records, trial.calls, trial.decisions, strict=True)
     ]

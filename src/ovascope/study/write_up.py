@@ -34,6 +34,10 @@ SECTIONS = {  # each table's file name, title and explanation
         "On the stage's balanced accuracy by fold: one-sided Wilcoxon with Holm's correction, paired Cohen's d, and "
         "Friedman across all aggregators. With k folds, no uncorrected p can be under 1/2ᵏ: 0.031 for five.",
     ),
+    "methods": (
+        "The sampled method beside the paper's",
+        "Balanced accuracy out of fold, with its 95% interval. Every other table is of the paper's method.",
+    ),
     "table5_strategies": (
         "Table 5. Cascade and flat",
         "Out of fold; a carcinoma that a gate stopped counts as wrong. Brackets hold 95% bootstrap intervals. "
@@ -110,6 +114,7 @@ def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spati
         Pictures([charts.roc_curves(trials, name) for name in recipe.extractors], 3 if recipe.extractors[2:] else 2),
         *section("table4_tests"),
         *section("table5_strategies"),
+        *section("methods"),
         *section("table6_classes"),
         Pictures([charts.confusion_matrix(trial) for trial in pair], 2),
         *section("variance"),
@@ -123,7 +128,9 @@ def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spati
         name: f"weights {spec.weights_sha256 or 'unknown'}; {spec.tiling}; made by {spec.made_by}"
         for name, spec in dataset.specs.items()
     }
-    facts["Training"] = ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in recipe.training)
+    for method in sorted(recipe.methods):
+        settings = recipe.sampling if method == "sampled" else recipe.training
+        facts[f"Training, {method}"] = ", ".join(f"{key.replace('_', ' ')} {value:g}" for key, value in settings)
     facts["Software"] = f"Ovascope {__version__}"
     blocks += [Text("What made this report", "heading"), Table([list(pair) for pair in facts.items()], header=False)]
     return [*blocks, *(Text(note, "small") for note in dataset.cohort.notes)]

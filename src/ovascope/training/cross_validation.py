@@ -15,7 +15,14 @@ from ovascope.batch.workers import Failure
 from ovascope.cohort.cohort import LabelledSlide
 from ovascope.core.errors import OvascopeError, refuse
 from ovascope.core.progress import Job
-from ovascope.models.manifest import LEAST_SENSITIVITY, LEAST_SPECIFICITY, AggregatorName, CarcinomaGate, Performance
+from ovascope.models.manifest import (
+    LEAST_SENSITIVITY,
+    LEAST_SPECIFICITY,
+    AggregatorName,
+    CarcinomaGate,
+    Method,
+    Performance,
+)
 from ovascope.models.prediction import NO_CARCINOMA
 from ovascope.models.scheme import Calibration, Scheme, Strategy
 from ovascope.training.dataset import Dataset
@@ -23,7 +30,7 @@ from ovascope.training.fits import BagFile, Fit
 from ovascope.training.folds import Split, inner_split
 from ovascope.training.gate import CARCINOMA, TUMOUR_FREE, too_few_for_gate
 from ovascope.training.metrics import accuracy_interval, balanced_accuracy, calibrate, confusion
-from ovascope.training.recipe import Training
+from ovascope.training.recipe import Sampling, Training
 
 Examples = list[tuple[BagFile, int]]
 
@@ -38,10 +45,16 @@ class Trial:
     aggregator: AggregatorName
     strategy: Strategy
     folder: Path  # for finished folds
+    method: Method = "paper"
+
+    @property
+    def sampling(self) -> Sampling | None:
+        return self.dataset.recipe.sampling if self.method == "sampled" else None
 
     @property
     def name(self) -> str:
-        return f"{self.extractor}-{self.aggregator}{'-flat' if self.strategy == 'flat' else ''}"
+        unlike_the_paper = [word for word in (self.strategy, self.method) if word in ("flat", "sampled")]
+        return "-".join([self.extractor, self.aggregator, *unlike_the_paper])
 
     @cached_property
     def scheme(self) -> Scheme:
@@ -55,7 +68,9 @@ class Trial:
         records, bags = self.dataset.cohort.records, self.dataset.bags[self.extractor]
 
         def examples(numbers: NDArray, stage: int) -> Examples:
-            pairs = ((bags[records[n]], self.scheme.target(records[n].label, stage)) for n in numbers)
+            pairs = (
+                (bags[records[n]], self.scheme.target(records[n].label, stage, bool(self.sampling))) for n in numbers
+            )
             return [(bag, target) for bag, target in pairs if target is not None]
 
         def fit(stage: int, fold: int, split: Split) -> Fit:
@@ -116,10 +131,16 @@ class Trial:
 
     def _fit(self, stage: int, fold: int, train: Examples, validation: Examples, test: list[BagFile]) -> Fit:
         """Stage 0 is the gate."""
+        if self.sampling and stage:  # which picks no epoch and no threshold, so it learns from all but the tested
+            tested = set(test)
+            train, validation = train + [example for example in validation if example[0] not in tested], []
+        if not self.sampling:  # its fits travel to other processes, which read the files
+            train, validation = ([(bag.on_disk, target) for bag, target in part] for part in (train, validation))
+            test = [bag.on_disk for bag in test]
         return Fit(
             aggregator=self.aggregator,
             width=self.dataset.specs[self.extractor].width,
-            classes=len(self.scheme.outputs[stage - 1]) if stage else 2,
+            classes=len(self.scheme.network_outputs(bool(self.sampling))[stage - 1]) if stage else 2,
             thresholded=stage == 0 or self.scheme.has_threshold(stage),
             settings=self.settings,
             fold=fold,
@@ -127,6 +148,8 @@ class Trial:
             validation=validation,
             test=test,
             folder=self.folder.absolute(),
+            sampling=self.sampling,
+            gate=stage == 0,
         )
 
     @property
@@ -144,7 +167,7 @@ class Trial:
             else:
                 targets = [target for _, target in self._gate_tests(fit.fold)]
             logits, threshold = fit.scores
-            relative = logits - threshold * np.eye(fit.classes)[0]
+            relative = logits - threshold * np.eye(logits.shape[1])[0]
             found.append(
                 (np.array([t for t in targets if t is not None], int), relative[[t is not None for t in targets]])
             )
@@ -236,7 +259,12 @@ class Trial:
 
 
 def cross_validate(fits: Sequence[Fit], pool: Pool) -> Job[None]:
-    """Train whatever is not trained yet."""
+    """Train whatever is not trained yet. A sampled fit is over before another process could import torch."""
+    yield from _train_all([fit for fit in fits if fit.sampling], Pool(device=pool.device, workers=1))
+    yield from _train_all([fit for fit in fits if not fit.sampling], pool)
+
+
+def _train_all(fits: Sequence[Fit], pool: Pool) -> Job[None]:
     distinct = {fit.scores_file: fit for fit in fits}
     # Fold by fold, so that quick and slow networks mix and the time left is about right from the start.
     todo = sorted((fit for fit in distinct.values() if not fit.finished), key=lambda fit: fit.fold)

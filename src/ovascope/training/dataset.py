@@ -20,7 +20,7 @@ from ovascope.core.errors import OvascopeError, refuse
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag, FeatureSpec
 from ovascope.features.extractors import find_extractor
-from ovascope.features.imported import check_scale, read_bag
+from ovascope.features.imported import check_scale, read_bag, read_features, require_whole
 from ovascope.features.reproduction import reproduce
 from ovascope.features.weights import find_weights
 from ovascope.models.trained import features_digest
@@ -28,7 +28,7 @@ from ovascope.slides.tiling import FEWEST_PATCHES
 from ovascope.training.fits import BagFile
 from ovascope.training.folds import Split, class_shortages, make_splits
 from ovascope.training.gate import cut_for_gate
-from ovascope.training.out_of_distribution import Summary, sample, summarise
+from ovascope.training.out_of_distribution import PATCHES_PER_SLIDE, Summary, summarise
 from ovascope.training.recipe import Recipe
 
 _ONE_SCALE = 1.3  # the spread of scanners at one nominal magnification
@@ -85,16 +85,18 @@ class Dataset:
         return self._summaries[extractor, gated]
 
 
-def build_dataset(labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool: Pool) -> Job[Dataset]:
-    """Check everything, then extract into `folder` what is not given as features."""
-    cohort = yield from resolve_cohort(labels, sources, recipe.extractors, recipe.first_class)
+def build_dataset(
+    labels: Labels, sources: Sources, recipe: Recipe, folder: Path, pool: Pool, sample: int | None = None
+) -> Job[Dataset]:
+    """Check everything, then extract into `folder` what is not given as features: all patches, or a `sample`."""
+    cohort = yield from resolve_cohort(labels, sources, recipe.extractors, recipe.first_class, recipe.magnification)
     dataset = Dataset(cohort, recipe)
     cohort.problems += dataset.shortages()
     if sources.features:
         faults = yield from _index(dataset)
         refuse(list(dict.fromkeys([*cohort.problems, *faults.values()])))
     else:
-        faults = yield from _extract(dataset, sources, folder, pool)
+        faults = yield from _extract(dataset, sources, folder, pool, sample)
         faults |= yield from _index(dataset)
         _leave_out(dataset, faults)
     yield from _join_twins(dataset)
@@ -104,17 +106,19 @@ def build_dataset(labels: Labels, sources: Sources, recipe: Recipe, folder: Path
     return dataset
 
 
-def _extract(dataset: Dataset, sources: Sources, folder: Path, pool: Pool) -> Job[dict[LabelledSlide, str]]:
+def _extract(
+    dataset: Dataset, sources: Sources, folder: Path, pool: Pool, sample: int | None
+) -> Job[dict[LabelledSlide, str]]:
     """Returns the slides that failed, with the reason."""
     cohort, recipe, specs = dataset.cohort, dataset.recipe, []
     for extractor in () if cohort.problems else recipe.extractors:
         try:
-            specs += yield from find_specs([extractor], sources.weights, recipe.tissue)
+            specs += yield from find_specs([extractor], sources.weights, recipe.tissue, recipe.magnification)
         except OvascopeError as error:
             cohort.problems.append(str(error))
     refuse(cohort.problems)
     _ = Dataset(cohort, recipe).splits  # refuses patients that cannot be dealt, before the long work
-    extraction = Extraction(specs, sources.weights, folder, working_copy=True)
+    extraction = Extraction(specs, sources.weights, folder, working_copy=True, sample=sample)
     outcomes = yield from extract_slides(cohort.everyone, extraction, pool)
     faults = {}
     for record, outcome in zip(cohort.everyone, outcomes, strict=True):
@@ -139,9 +143,14 @@ def _leave_out(dataset: Dataset, faults: dict[LabelledSlide, str]) -> None:
 
 def _join_twins(dataset: Dataset) -> Job[None]:
     cohort, records = dataset.cohort, dataset.cohort.everyone
-    files = [record.features[dataset.recipe.extractors[0]] for record in records]
+    files = [dataset.bags[dataset.recipe.extractors[0]][record] for record in records]
     signatures, sizes = zip(*(dataset.signatures[record] for record in records), strict=True)
-    pairs = yield from find_twins(files, signatures, sizes)
+
+    def features_of(number: int) -> NDArray:
+        file = files[number]
+        return file.sample if len(file.sample) == sizes[number] else read_features(file.path)
+
+    pairs = yield from find_twins(features_of, signatures, sizes)
     cohort.join_twins((records[first], records[second]) for first, second in pairs)
     if shortages := dataset.shortages():
         refuse([f"{shortage} Copies of one scan count once." for shortage in shortages])
@@ -151,17 +160,18 @@ def _try_to_reproduce(dataset: Dataset, extractor: str, sources: Sources, device
     """A model of imported features may take slides only if our extractor gives the same features."""
     if not (dataset.specs[extractor].imported and (row := find_extractor(extractor))):
         return
+    magnification = dataset.specs[extractor].magnification
     try:
         weights = yield from find_weights(row, sources.weights.get(extractor))
         pairs = [(record.open, record.features[extractor]) for record in dataset.cohort.everyone]
-        yield from reproduce(pairs, weights, device)
+        yield from reproduce(pairs, weights, device, magnification)
     except OvascopeError as error:
         dataset.cohort.notes.append(f"The model will take only imported features, not slides. {error}")
     else:
         for record in dataset.cohort.everyone:  # so that the model knows its training slides as slides, too
             with record.open() as slide:
                 record.digest = yield from slide.digest()
-        dataset.proven[extractor] = weights.spec(dataset.recipe.tissue)
+        dataset.proven[extractor] = weights.spec(dataset.recipe.tissue, magnification)
         dataset.cohort.notes.append(
             f"Ovascope's {extractor} reproduces these features, so the model also takes slides."
         )
@@ -195,6 +205,8 @@ def _index(dataset: Dataset) -> Job[dict[LabelledSlide, str]]:
                 for record, spec in specs.items()
                 if spec != usual
             ]
+            if "magnification" in dataset.recipe.model_fields_set and usual.patch_um:
+                cohort.problems += _magnification_faults(usual, dataset.recipe.magnification)
             if not usual.imported and usual.extractor != extractor:
                 cohort.problems.append(f"The feature files were made by {usual.extractor}, not by {extractor}.")
         cohort.problems += duplicates({record: file.identity for record, file in files.items()})
@@ -204,12 +216,21 @@ def _index(dataset: Dataset) -> Job[dict[LabelledSlide, str]]:
     return faults
 
 
+def _magnification_faults(spec: FeatureSpec, asked: int) -> list[str]:
+    if spec.magnification == asked:
+        return []
+    return [f"The feature files were made at {spec.magnification}x, not {asked}x. Leave out --magnification."]
+
+
 def _add_bag(dataset: Dataset, extractor: str, record: LabelledSlide, bag: Bag) -> None:
     path, chosen = record.features[extractor], _chosen(bag, record)
-    dataset.bags[extractor][record] = _bag_file(bag, path, chosen)
-    dataset.samples[extractor][record] = sample(bag.only(chosen).features)
+    if "paper" in dataset.recipe.methods:
+        require_whole(bag, path)
+    held = dataset.recipe.sampling.patches_per_slide if "sampled" in dataset.recipe.methods else 0
+    dataset.bags[extractor][record] = _bag_file(bag, path, chosen, held)
+    dataset.samples[extractor][record] = _shuffled(bag.only(chosen).features, PATCHES_PER_SLIDE)
     parts = [] if record in dataset.cohort.normals else cut_for_gate(bag, chosen, record.annotations)
-    dataset.region_bags[extractor][record] = [(_bag_file(bag, path, part), target) for part, target in parts]
+    dataset.region_bags[extractor][record] = [(_bag_file(bag, path, part, held), target) for part, target in parts]
     if extractor == dataset.recipe.extractors[0]:
         dataset.signatures[record] = signature(bag.features), len(bag)
     dataset.synthetic |= bag.synthetic
@@ -228,6 +249,17 @@ def _chosen(bag: Bag, record: LabelledSlide) -> NDArray[np.bool_]:
     return chosen
 
 
-def _bag_file(bag: Bag, path: Path, chosen: NDArray[np.bool_]) -> BagFile:
-    digest = features_digest(bag.only(chosen).features)
-    return BagFile(path, None if chosen.all() else chosen, digest, bag.identity, int(chosen.sum()))
+def _bag_file(bag: Bag, path: Path, chosen: NDArray[np.bool_], held: int) -> BagFile:
+    features = bag.only(chosen).features
+    return BagFile(
+        path=path,
+        chosen=None if chosen.all() else chosen,
+        digest=features_digest(features),
+        identity=bag.identity,
+        patches=len(features),
+        sample=_shuffled(features, held),
+    )
+
+
+def _shuffled(features: NDArray, most: int) -> NDArray:
+    return features[np.random.default_rng(0).permutation(len(features))[:most]]

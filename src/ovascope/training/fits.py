@@ -1,7 +1,7 @@
 """One network to train, named by everything that it depends on."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -11,9 +11,15 @@ from numpy.typing import NDArray
 from ovascope.core.digests import digest_of
 from ovascope.core.version import __version__
 from ovascope.models.manifest import AggregatorName
-from ovascope.training.recipe import Training
+from ovascope.training.recipe import Sampling, Training
 
-_TRAINING_CODE = ("training/loop.py", "training/metrics.py", "models/aggregators.py")
+_TRAINING_CODE = (
+    "training/loop.py",
+    "training/sampled_loop.py",
+    "training/metrics.py",
+    "models/aggregators.py",
+    "models/draws.py",
+)
 
 
 @cache
@@ -32,6 +38,11 @@ class BagFile:
     digest: str  # of the chosen features
     identity: str
     patches: int
+    sample: NDArray = field(default_factory=lambda: np.empty(0))  # in memory, in random order, for the sampled method
+
+    @property
+    def on_disk(self) -> "BagFile":
+        return replace(self, sample=np.empty(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +57,15 @@ class Fit:
     validation: list[tuple[BagFile, int]]
     test: list[BagFile]
     folder: Path
+    sampling: Sampling | None = None  # None for the paper's method
+    gate: bool = False
 
     @cached_property
     def network_file(self) -> Path:
         bags = [[(bag.digest, target) for bag, target in part] for part in (self.train, self.validation)]
         shape = (self.aggregator, self.width, self.classes, self.thresholded)
-        key = digest_of(__version__, training_revision(), shape, self.settings.model_dump(), self.fold, bags)
+        settings = [one.model_dump() for one in (self.settings, self.sampling) if one]
+        key = digest_of(__version__, training_revision(), shape, settings, self.fold, bags)
         return self.folder / f"{key[:32]}.safetensors"
 
     @cached_property

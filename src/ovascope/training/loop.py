@@ -1,12 +1,14 @@
-"""Training one network."""
+"""Training one network, and the paper's method for it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import lr_scheduler
 
@@ -17,9 +19,11 @@ from ovascope.core.runtime import isolate_triton, reuse_freed_memory
 from ovascope.features.devices import choose_device, cores, turn_on
 from ovascope.features.imported import read_features
 from ovascope.models.aggregators import AGGREGATORS, Aggregator
+from ovascope.models.scheme import first_margins
 from ovascope.training.fits import BagFile, Fit
 from ovascope.training.metrics import auroc, balanced_accuracy, confusion, youden_threshold
-from ovascope.training.recipe import Training
+from ovascope.training.recipe import Sampling, Training
+from ovascope.training.sampled_loop import logits_of_samples, train_on_samples
 
 HALF_PRECISION_ON = ("cuda",)
 HOST_BUDGET_BYTES = 1 << 30  # for each worker; the system's file cache, which they share, holds the rest
@@ -67,20 +71,42 @@ def run_fit(fit: Fit, device: str = "auto", workers_on_device: int = 1) -> Job[N
 def _fit(fit: Fit, device: torch.device, workers_on_device: int) -> Job[None]:
     isolate_triton()
     reuse_freed_memory()
-    bags = Bags(device, workers_on_device)
     with _reproducible(fit.settings.seed * 100 + fit.fold):
-        network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, fit.settings.dropout).to(device)
-        if not fit.network_file.is_file():
-            best = yield from _train(network, fit, bags)
-            write_bytes(fit.network_file, safetensors.torch.save(best))
-        network.load_state_dict(safetensors.torch.load(fit.network_file.read_bytes()))
-        threshold = 0.0
-        if fit.thresholded:
-            logits = _logits(network, [bag for bag, _ in fit.validation], bags).double().numpy()
-            first = np.array([target == 0 for _, target in fit.validation])
-            threshold = youden_threshold(first, logits[:, 0] - logits[:, 1])
-        tested = _logits(network, fit.test, bags).tolist() if fit.test else []
-        write_json(fit.scores_file, {"threshold": threshold, "logits": tested})
+        if fit.sampling:
+            scores = yield from _fit_on_samples(fit, fit.sampling, device)
+        else:
+            scores = yield from _fit_on_slides(fit, Bags(device, workers_on_device))
+    write_json(fit.scores_file, scores)
+
+
+def _load(network: Aggregator, fit: Fit, training: Job[dict[str, Tensor]]) -> Job[None]:
+    if not fit.network_file.is_file():
+        write_bytes(fit.network_file, safetensors.torch.save((yield from training)))
+    network.load_state_dict(safetensors.torch.load(fit.network_file.read_bytes()))
+
+
+def _fit_on_samples(fit: Fit, sampling: Sampling, device: torch.device) -> Job[dict[str, Any]]:
+    network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, dropout=0, hidden=sampling.hidden).to(device)
+    yield from _load(network, fit, train_on_samples(network, fit, sampling, device))
+    return _scores(fit, lambda files: logits_of_samples(network, files, sampling, device))
+
+
+def _fit_on_slides(fit: Fit, bags: Bags) -> Job[dict[str, Any]]:
+    network = AGGREGATORS[fit.aggregator](fit.width, fit.classes, fit.settings.dropout).to(bags.device)
+    yield from _load(network, fit, _train(network, fit, bags))
+    return _scores(fit, lambda files: _logits(network, files, bags).double().numpy())
+
+
+def _scores(fit: Fit, logits_of: Callable[[list[BagFile]], NDArray]) -> dict[str, Any]:
+    """Without validation slides, the classes were drawn evenly and the threshold is even odds."""
+    threshold = 0.0
+    if fit.thresholded and fit.validation:
+        first = np.array([target == 0 for _, target in fit.validation])
+        threshold = youden_threshold(first, first_margins(logits_of([bag for bag, _ in fit.validation])))
+    logits = logits_of(fit.test) if fit.test else np.empty((0, fit.classes))
+    if fit.thresholded and fit.classes > 2:
+        logits = np.outer(first_margins(logits), [1, 0])
+    return {"threshold": threshold, "logits": logits.tolist()}
 
 
 @contextmanager
@@ -108,6 +134,8 @@ def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
     best, best_epoch, best_state = (-math.inf, -math.inf), 0, {}
     for epoch in range(settings.epochs):
         network.train()
+        # It will stop between the end of its patience and the last epoch. The time left takes the middle.
+        likely_epochs = math.sqrt(min(best_epoch + settings.patience + 1, settings.epochs) * settings.epochs)
         for step, number in enumerate(torch.randperm(len(fit.train)).tolist()):
             bag, target = fit.train[number]
             optimiser.zero_grad()
@@ -119,7 +147,7 @@ def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             scaler.step(optimiser)
             scaler.update()
-            yield Progress("Training", epoch + step / len(fit.train), settings.epochs, main=True)
+            yield Progress("Training", epoch + step / len(fit.train), likely_epochs, main=True)
         schedule.step()
         validation_score = _validation_score(network, fit, bags, weights)
         if validation_score > best:

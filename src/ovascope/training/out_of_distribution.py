@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_limits
 from ovascope.features.similarity import distance_to, unit
 from ovascope.models.prediction import OutOfDistribution
 
-_PATCHES_PER_SLIDE = 64
+PATCHES_PER_SLIDE = 64
 _MOST_CENTROIDS, _PATCHES_PER_CENTROID = 64, 20
+_MOST_CLUSTERED = 100 * _MOST_CENTROIDS
 _FEWEST_SLIDES = 3  # in a centroid, so that none is one patient's features
 # Times the 95th percentile of held-out slides. Honest new slides lie further out than those do.
 _FLAGGED, _REFUSED = 1.15, 1.45
@@ -23,13 +24,8 @@ class Summary(NamedTuple):
     limits: OutOfDistribution
 
 
-def sample(features: NDArray) -> NDArray:
-    rows = np.random.default_rng(0).permutation(len(features))[:_PATCHES_PER_SLIDE]
-    return features[rows]
-
-
 def summarise(samples: Sequence[NDArray], folds: Sequence[int], sizes: Sequence[int], seed: int) -> Summary:
-    """`samples` has some patches of each slide, and `folds` the fold that holds the slide out."""
+    """`samples` has random patches of each slide, and `folds` the fold that holds the slide out."""
     distances = []
     for fold in sorted(set(folds)):
         centroids = _centroids([s for s, f in zip(samples, folds, strict=True) if f != fold], seed)
@@ -42,6 +38,7 @@ def summarise(samples: Sequence[NDArray], folds: Sequence[int], sizes: Sequence[
 
 
 def _centroids(samples: Sequence[NDArray], seed: int) -> NDArray[np.float32]:
+    samples = [one[: max(1, _MOST_CLUSTERED // len(samples))] for one in samples]
     patches = unit(np.concatenate(samples))
     owner = np.repeat(np.arange(len(samples)), [len(one) for one in samples])
     count = max(1, min(_MOST_CENTROIDS, len(patches) // _PATCHES_PER_CENTROID))

@@ -15,7 +15,7 @@ from ovascope.core.progress import Job, Progress
 from ovascope.core.version import __version__
 from ovascope.features.extractors import find_extractor
 from ovascope.models.files import protect_model_folder, save_model
-from ovascope.models.manifest import CENTROIDS, Manifest
+from ovascope.models.manifest import CENTROIDS, PAPER_HIDDEN, Manifest
 from ovascope.models.seal import seal
 from ovascope.models.trained import TrainedModel, TrainingSlides
 from ovascope.training.cross_validation import Trial, cross_validate
@@ -33,9 +33,10 @@ def train_model(
     work = out / ".unfinished" if pool.scheduler else cache_folder("training") / digest_of(str(out))[:16]
     require_writable(out, work)
     with in_use(work):
-        dataset = yield from build_dataset(labels, sources, recipe, work, pool)
+        sample = recipe.sampling.patches_per_slide if recipe.methods == ("sampled",) else None
+        dataset = yield from build_dataset(labels, sources, recipe, work, pool, sample)
         configuration = (recipe.extractors[0], recipe.aggregators[0], recipe.strategies[0])
-        trial = Trial(dataset, recipe.training, *configuration, work)
+        trial = Trial(dataset, recipe.training, *configuration, folder=work, method=recipe.methods[0])
         yield from cross_validate(trial.all_fits, pool)
         yield Progress("Saving the model")
         model = save_trial(trial, out, kept_folds)
@@ -45,7 +46,7 @@ def train_model(
 
 def save_trial(trial: Trial, folder: Path, kept_folds: int | None = None) -> TrainedModel:
     """With `kept_folds`, a smaller model of only the first few, which does not know its training slides."""
-    dataset, extractor = trial.dataset, trial.extractor
+    dataset, extractor, sampling = trial.dataset, trial.extractor, trial.sampling
     parts = {f"stage{number}": fits for number, fits in enumerate(trial.fits, 1)}
     if gate := trial.gate:
         parts["gate"] = trial.gate_fits
@@ -62,6 +63,8 @@ def save_trial(trial: Trial, folder: Path, kept_folds: int | None = None) -> Tra
         name=folder.name,
         scheme=trial.scheme,
         aggregator=trial.aggregator,
+        hidden=sampling.hidden if sampling else PAPER_HIDDEN,
+        patches_per_draw=sampling.patches_per_draw if sampling else None,
         features=dataset.proven.get(extractor, dataset.specs[extractor]),
         imported_features=dataset.specs[extractor] if extractor in dataset.proven else None,
         patch_um=dataset.patch_um.get(extractor),
@@ -72,7 +75,8 @@ def save_trial(trial: Trial, folder: Path, kept_folds: int | None = None) -> Tra
         familiarity=summary.limits,
         networks_sha256="",  # until it is sealed
         performance=trial.performance,
-        training=trial.settings.model_dump() | {"folds": dataset.recipe.folds},
+        training=(sampling or trial.settings).model_dump()
+        | {"seed": trial.settings.seed, "folds": dataset.recipe.folds},
         synthetic=dataset.synthetic,
         licence=f"Model: {dataset.recipe.licence}. Extractor: {row.licence if row else 'not stated'}.",
         ovascope_version=__version__,

@@ -92,7 +92,7 @@ class Controls(BaseWidget):
             return "Open a slide…", "Or drop one on the window.", self.open_slide
         if model is None:
             return "Choose a model…", "The Models tab adds or trains one.", self.models.showPopup
-        if result and (self.analysis.work.busy or not result.provisional):
+        if result and (self.analysis.work.busy or not result.partial):
             name = "Export provisional report…" if result.provisional else "Export report…"
             return name, "Save the report as PDF, HTML and JSON.", self.export_report
         if model.features.imported:

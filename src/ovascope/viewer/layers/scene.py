@@ -110,7 +110,7 @@ class Scene(QObject):
         else:
             self.guard.pin(layer, options)
             layer.data = data
-        layer.name = "Heatmap (provisional)" if result.provisional else "Heatmap"
+        layer.name = "Heatmap (provisional)" if result.partial else "Heatmap"
 
     def _on_point(self) -> None:
         value = None

@@ -11,15 +11,16 @@ from ovascope.analysis.result import Result
 from ovascope.analysis.run import ModelInputs, analysing
 from ovascope.annotations.regions import IGNORE, ONLY_HERE, Annotations
 from ovascope.core.errors import OvascopeError
-from ovascope.core.progress import Job, Progress
+from ovascope.core.progress import Job, Progress, relay
 from ovascope.features.extraction import is_cached
 from ovascope.features.order import Watcher
 from ovascope.models.model import Model
-from ovascope.report.summary import record_call
+from ovascope.report.summary import record_call, stored_call
 from ovascope.slides.slide import Slide
 from ovascope.viewer.state.current_slide import CurrentSlide
 from ovascope.viewer.state.given_files import GivenFiles
 from ovascope.viewer.state.jobs import Listener
+from ovascope.workspace.store import Workspace
 
 
 class Analysis:
@@ -99,7 +100,7 @@ class Analysis:
         self.work.start(analysing(slide, inputs, self.current.annotations, self.device, self.watcher), take, take)
 
     def _take(self, results: list[Result]) -> None:
-        """Provisional or final."""
+        """Provisional, settled or final."""
         if results:
             self._latest = results[0]
             self._measure()
@@ -120,9 +121,10 @@ class Analysis:
 
     def catch_up(self) -> None:
         """Show the result if it needs no extraction: a visit or another job may have left its features."""
-        slide, wanted = self.current.slide, self.result is None or self.result.provisional
+        slide, wanted = self.current.slide, self.result is None or self.result.partial
         if wanted and slide and self.model and self.current.history and not self.work.busy:
-            job = _if_extracted(slide, self.given.inputs(self.model), self.current.annotations, self.device)
+            inputs, workspace = self.given.inputs(self.model), self.current.record.workspace
+            job = _if_extracted(slide, inputs, self.current.annotations, self.device, workspace)
             self._peeking.start(job, self._take)
 
     def _forget_results(self) -> None:
@@ -160,12 +162,25 @@ class Analysis:
             self.comparison_changed.emit()
 
 
-def _if_extracted(slide: Slide, inputs: ModelInputs, annotations: Annotations, device: str) -> Job[list[Result]]:
+def _if_extracted(
+    slide: Slide, inputs: ModelInputs, annotations: Annotations, device: str, workspace: Workspace
+) -> Job[list[Result]]:
+    """From all the patches, or from those that settled an earlier call. It never extracts more."""
+    model = inputs.model
     try:
-        extracted = inputs.features or (yield from is_cached(slide, inputs.model.features))
+        extracted = inputs.features or (yield from is_cached(slide, model.features))
+        settled_before = model.sampled and stored_call(workspace.facts(slide.fingerprint), model)
+        if settled_before and not (extracted or model.missing()):
+            return (yield from relay(analysing(slide, [inputs], annotations, device, quick=True), _forbid_extraction))
     except OvascopeError:  # told if the user asks for an analysis
         return []
     return (yield from analysing(slide, [inputs], annotations, device)) if extracted else []
+
+
+def _forbid_extraction(progress: Progress) -> Progress:
+    if progress.main:
+        raise OvascopeError("The patches that were read do not settle the call.")
+    return progress
 
 
 def _measuring(

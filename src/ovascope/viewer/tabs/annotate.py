@@ -100,12 +100,14 @@ class AnnotateTab(BaseWidget):
     def _show_metrics(self) -> None:
         result = self.analysis.result
         rows = map_rows(self.analysis.alignment, self.outlines.scene.heat)
-        if result is None:
+        if result is None or (result.partial and not result.prediction.heatmaps):
             self.sentence.tell("NAAR and AMR follow the analysis.")
         elif not rows:
             self.sentence.tell("Draw an outline to measure the heatmap against it.")
         else:
-            self.sentence.tell(("Provisional. " if result.provisional else "") + alignment_sentence(rows[0]))
+            self.sentence.tell(
+                ("From the patches read so far. " if result.partial else "") + alignment_sentence(rows[0])
+            )
         table = [
             ["", *(entry.annotation for entry in rows)],
             ["NAAR", *(entry.reason or number(entry.naar) for entry in rows)],

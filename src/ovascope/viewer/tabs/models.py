@@ -16,6 +16,7 @@ from ovascope.features.weights import download_notice
 from ovascope.models.manifest import AGGREGATOR_NAMES
 from ovascope.models.sharing import add_model, export_model, free_folder
 from ovascope.models.trained import TrainedModel
+from ovascope.slides.tiling import MAGNIFICATIONS
 from ovascope.training.recipe import load_recipe
 from ovascope.viewer.state.jobs import as_job
 from ovascope.viewer.tabs.worklist import WorklistTab
@@ -29,6 +30,10 @@ _TIPS = {
     "source": "At least five slides of each class. Slides labelled normal teach it to say 'no carcinoma found'.",
     "extractor": "The network that describes each patch.",
     "aggregator": "How patches add up to a slide. The paper's best is max.",
+    "strategy": "A cascade asks first about one class, and then about the rest. A flat model weighs all at once.",
+    "first_class": "Stage 1's class. If left empty: HGSC, or else the largest.",
+    "method": "The sampled recipe reads a few hundred patches of each slide. The paper's reads them all.",
+    "magnification": "10x has a quarter of the patches of 20x, and shows less detail.",
 }
 
 
@@ -54,6 +59,12 @@ class ModelsTab(BaseWidget):
             widgets.ComboBox(name="source", label="Labels", choices=[_WORKLIST, _TABLE]),
             widgets.ComboBox(name="extractor", label="Extractor", choices=extractor_names()),
             widgets.ComboBox(name="aggregator", label="Aggregator", choices=AGGREGATOR_NAMES, value="max"),
+            widgets.ComboBox(name="strategy", label="Stages", choices=["cascade", "flat"]),
+            widgets.LineEdit(name="first_class", label="First class"),
+            widgets.ComboBox(name="method", label="Recipe", choices=["sampled", "paper"]),
+            widgets.ComboBox(
+                name="magnification", label="Magnification", choices=[(f"{n}x", n) for n in MAGNIFICATIONS]
+            ),
         ]
         for field in fields:
             field.tooltip = _TIPS[field.name]
@@ -96,7 +107,7 @@ class ModelsTab(BaseWidget):
             self.jobs.start_batch(job, lambda model: self._announce(model, choose=self.analysis.model is chosen))
 
     def _trained(self, outcome: tuple[TrainedModel, list[str]]) -> None:
-        """Hours may have passed, and the user is reading another model's calls."""
+        """Much time may have passed, and the user is reading another model's calls."""
         model, notes = outcome
         self.notes.tell("\n".join([f"From training {model.title}:", *notes]) if notes else "")
         self._announce(model, choose=self.analysis.model is None, notes=notes)
@@ -147,7 +158,12 @@ class ModelsTab(BaseWidget):
             return
         form, pool = self.form, Pool(device=self.analysis.device)
         recipe = load_recipe(
-            extractors=[form.extractor.value], aggregators=[form.aggregator.value], strategies=["cascade"]
+            extractors=[form.extractor.value],
+            aggregators=[form.aggregator.value],
+            strategies=[form.strategy.value],
+            first_class=form.first_class.value.strip() or None,
+            methods=[form.method.value],
+            magnification=form.magnification.value,
         )
         out = free_folder(form.title.value)
 

@@ -73,11 +73,12 @@ class WorklistTab(BaseWidget):
 
     def _show_entry(self, entry: SlideRecord) -> None:
         model, number = self.analysis.model, self.entries.index(entry)
-        if number in self._batch.running:
+        call = model and stored_call(self._facts(entry), model)
+        if number in self._batch.running and not call:  # a settled call stays while its map is filled in
             self.table.show_state(number, "Running")
         elif problem := self._unreadable[entry] or self._problems.get(entry):
             self.table.show_state(number, "Failed", problem)
-        elif call := model and stored_call(self._facts(entry), model):
+        elif call:
             self.table.show_state(number, call.short, call.full, call.doubtful)
         else:
             self.table.show_state(number, "Waiting")
