@@ -18,6 +18,7 @@ from torchvision.transforms import v2
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 NETWORKS = {"ctranspath": ("swin_tiny_patch4_window7_224", {}), "uni": ("vit_large_patch16_224", {"init_values": 1e-5})}
+PEER_NETWORKS = NETWORKS | {"dinov2-large": ("vit_large_patch14_dinov2", {"img_size": 224})}
 TRANSFORM = v2.Compose(
     [
         v2.ToImage(),
@@ -31,7 +32,7 @@ TRANSFORM = v2.Compose(
 def plain_network(name):
     if name == "none":
         return lambda images: images[:, :, 0, 0].clone()
-    architecture, arguments = NETWORKS.get(name, (name, {}))
+    architecture, arguments = PEER_NETWORKS.get(name, (name, {}))
     network = timm.create_model(architecture, num_classes=0, **arguments).eval().to(DEVICE)
     with torch.no_grad():
         network(torch.zeros(8, 3, 224, 224, device=DEVICE))

@@ -99,8 +99,25 @@ def viewer(options: argparse.Namespace) -> None:
     peer, theirs = against_peer(options, extractor, options.large)
     row(f"{extractor}, {options.large.name}, patches/s", after, peer, theirs["rate"], rate=True)
     row("The same in the viewer", ours["rate"], "outside it", (before + after) / 2, rate=True)
-    row("First heatmap, s", ours["first"], peer, theirs["seconds"])
+    row("From Analyse to a settled call, s", ours["settled"], peer, theirs["seconds"])
     rows(ours)
+
+
+def first_call(options: argparse.Namespace) -> None:
+    """The peer's time for the large slide is worked out from its rate on the small one."""
+    peer, theirs = against_peer(options, load_model(options.model).features.extractor, options.small[0])
+    ours = measure("first_call.py", options.large, options.model)
+    what = f"From Analyse to a settled call, {ours['read']} of {ours['patches']:,} patches, s"
+    row(what, ours["seconds"], f"{peer}'s features", ours["patches"] / theirs["rate"])
+
+
+def cohort(options: argparse.Namespace) -> None:
+    """The paper's recipe needs every patch. Its time here is only that of extraction, worked out from one slide."""
+    slides = sorted(options.cohort.parent.glob("*.svs"))
+    extractor = ("--extractor", "resnet18", "--out", "out")
+    ours = measure("-m", "ovascope", "train", options.cohort, "--slides", options.cohort.parent, *extractor)
+    whole = measure("extraction.py", "ovascope", "resnet18", slides[0])["seconds"]
+    row(f"From {len(slides)} slides to a model, s", ours["whole"], "extracting every patch", whole * len(slides))
 
 
 def sitting(options: argparse.Namespace) -> None:
@@ -127,12 +144,14 @@ def main() -> None:
     def file(text: str) -> Path:
         return Path(text).resolve(strict=True)
 
-    parts = {part.__name__: part for part in (extraction, commands, scale, training, browsing, viewer, sitting, flat)}
+    everything = (extraction, commands, scale, training, cohort, browsing, viewer, first_call, sitting, flat)
+    parts = {part.__name__: part for part in everything}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", type=file, action="append", default=[], help="a slide to extract; may be repeated")
     parser.add_argument("--large", type=file, help="a slide of about 8,000 patches, for the viewer")
     parser.add_argument("--huge", type=file, action="append", default=[], help="a larger one, to see how cost grows")
     parser.add_argument("--flat", type=file, help="a large PNG")
+    parser.add_argument("--cohort", type=file, help="a label table in a folder of large slides of one size")
     parser.add_argument("--annotations", type=file, help="a file of many vertices, for the live numbers")
     parser.add_argument("--model", default="demo-resnet18", help="for the viewer; a name or an absolute path")
     parser.add_argument("--extractor", action="append")
@@ -144,6 +163,8 @@ def main() -> None:
     given = dict.fromkeys(("extraction", "commands", "sitting"), options.small) | {
         "training": True,
         "flat": options.flat,
+        "cohort": options.cohort,
+        "first_call": options.small and options.large,
     }
     print("| What | Ovascope | Peer | Times faster |\n|---|---|---|---|")
     for name in options.only or [name for name in parts if given.get(name, options.large)]:

@@ -1,7 +1,6 @@
-"""How far a model's calls can be trusted: MODEL TEST_FOLDER [LARGE_SLIDES_FOLDER].
+"""How far a model's calls can be trusted: MODEL TEST_FOLDER.
 
-TEST_FOLDER has small slides and a labels.csv. Blurred, magnified and drawn slides are made from them.
-The large slides, of a thousand patches or more, test the provisional call.
+TEST_FOLDER has small slides, their outlines and a labels.csv. Blurred, magnified and drawn slides are made from them.
 """
 
 import sys
@@ -11,14 +10,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tifffile
+from sklearn.metrics import balanced_accuracy_score
 
 import ovascope
-from ovascope.analysis.doubts import weigh_stages
 from ovascope.cohort.labels import read_labels
 from ovascope.demo.slides import LOOKS, draw_section
-from ovascope.features.order import spread_order
 from ovascope.models.scheme import Calibration
-from ovascope.slides.opening import slides_in
 
 
 def altered(result, number):
@@ -43,7 +40,7 @@ def report(what, flags):
     print(f"{what}: {sum(flags)} of {len(flags)}", flush=True)
 
 
-def main(name, folder, large=None):
+def main(name, folder):
     model, folder = ovascope.load_model(name), Path(folder)
     rows = read_labels(folder / "labels.csv").rows
     pairs = [(ovascope.analyse(folder / f"{row.slide}.svs", model), row.label) for row in rows]
@@ -52,6 +49,12 @@ def main(name, folder, large=None):
         "Healthy slides with no carcinoma found",
         [r.prediction.decision.tumour_free for r, label in pairs if label == "normal"],
     )
+    truth, calls = zip(*((label, str(result.call)) for result, label in ill), strict=True)
+    print(f"Balanced accuracy: {balanced_accuracy_score(truth, calls):.2f}")
+    first = [result for result, label in ill if label == model.manifest.scheme.classes[0]]
+    report("Slides of the first class that are called so", [r.call == model.manifest.scheme.classes[0] for r in first])
+    outlined = [r.annotated(ovascope.read_annotations(r.slide.path.with_suffix(".geojson"), r.slide)) for r in first]
+    print(f"Their median Stage 1 NAAR: {np.median([result.quick_alignment[0].naar for result in outlined]):.2f}")
     report("Other slides with no carcinoma found", [r.prediction.decision.tumour_free for r, _ in ill])
     report("No call", [r.call is None and not r.prediction.decision.tumour_free for r, _ in pairs])
     report("Wrong calls that are flagged", [bool(r.doubts) for r, label in ill if r.call not in (label, None)])
@@ -69,17 +72,6 @@ def main(name, folder, large=None):
                     refused.setdefault(kind, []).append("unlike" in (ovascope.analyse(slide, model).reason or ""))
     for kind, flags in refused.items():
         report(f"No call when {kind}", flags)
-    finals = [ovascope.analyse(path, model) for path in slides_in(Path(large))] if large else []
-    for count in (100, 200, 400) if large else ():
-        samples = [np.argsort(spread_order(result.bag.patches)) < count for result in finals]
-        calls = [
-            weigh_stages(model.predict(result.bag.only(sample))).call
-            for result, sample in zip(finals, samples, strict=True)
-        ]
-        report(
-            f"Provisional calls from {count} patches that match the final one",
-            [c == r.call for c, r in zip(calls, finals, strict=True)],
-        )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from window import analysis, current, idle, panel, until
+from window import analysis, current, has_call, idle, panel, until
 
 import ovascope
 from ovascope.analysis.result import result_of
@@ -21,8 +21,8 @@ path, model, *annotations = sys.argv[1:]
 found = {}
 analysis.choose(ovascope.load_model(model))
 until(idle, lambda: current.open(Path(path)))
-first, _ = until(lambda: analysis.result, analysis.analyse)
-arrived = int(analysis.result.bag.arrived.sum())
+settled, _ = until(has_call, analysis.analyse)
+arrived = analysis.result.analysed
 seconds, gaps = until(lambda: not analysis.work.busy)
 until(idle)
 rate = (len(analysis.result.bag) - arrived) / seconds
@@ -30,7 +30,7 @@ found |= {"Event-loop gap, 99th percentile, ms": 1000 * np.percentile(gaps, 99)}
 for what, cache in (("an analysed slide", os.environ["OVASCOPE_CACHE"]), ("a new one", "empty")):
     command = [sys.executable, Path(__file__).with_name("window.py"), path, model]
     answer = subprocess.check_output(command, env=os.environ | {"OVASCOPE_CACHE": cache}).splitlines()[-1]
-    found[f"In a window that has just opened, from choosing the model and {what} to the heatmap, s"] = float(answer)
+    found[f"In a window that has just opened, from choosing the model and {what} to the call, s"] = float(answer)
 current.close()
 found["Opened again, to the heatmap, s"], _ = until(lambda: analysis.result, lambda: current.open(Path(path)))
 until(idle)
@@ -64,7 +64,7 @@ if annotations:  # the paper's largest slide, laid under the annotations
         "Edit to new numbers, worst, ms": 1000 * max(delays),
     }
 print(
-    json.dumps({"rate": rate, "first": first, "steps": found}),
+    json.dumps({"rate": rate, "settled": settled, "steps": found}),
     flush=True,
 )
 os._exit(0)

@@ -37,6 +37,10 @@ def begin(slide, model):
     current.when_ready(analysis.analyse)
 
 
+def has_call():
+    return analysis.result and not analysis.result.provisional
+
+
 if __name__ == "__main__":
-    print(until(lambda: analysis.result, lambda: begin(*sys.argv[1:]))[0], flush=True)
+    print(until(has_call, lambda: begin(*sys.argv[1:]))[0], flush=True)
     os._exit(0)
