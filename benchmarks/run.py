@@ -7,6 +7,7 @@ the rows of whole commands, on either side. The viewer's rows need a screen; use
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ def measure(script: str, *arguments: object, python: str = sys.executable) -> di
     with tempfile.TemporaryDirectory() as home:
         folders = {"OVASCOPE_CACHE": "cache", "OVASCOPE_DATA": "data", "NAPARI_CONFIG": "napari.yaml"}
         environment = os.environ | {key: f"{home}/{name}" for key, name in folders.items()}
+        shutil.copytree(HERE / "extractors", f"{home}/data/extractors")
         command = [python, HERE / script if script.endswith(".py") else script, *map(str, arguments)]
         start = time.perf_counter()
         done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
