@@ -17,7 +17,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 import ovascope
 from ovascope.analysis.doubts import decide, settle
-from ovascope.analysis.result import checkpoint
+from ovascope.analysis.pacing import checkpoint
 from ovascope.features.order import first_patches
 from ovascope.slides.patches import Patches
 

@@ -13,6 +13,8 @@ from ovascope.analysis.run import ModelInputs, analysing
 from ovascope.annotations.regions import Annotations, make_region
 from ovascope.core.progress import finish
 from ovascope.features.order import Watcher, first_patches
+from ovascope.report.summary import record_call, stored_call
+from ovascope.workspace.store import Workspace
 
 SIZE = (4608, 3584)
 
@@ -24,7 +26,7 @@ def large(tmp_path, monkeypatch):
 
 
 def watched(path, model, monkeypatch):
-    monkeypatch.setattr("ovascope.analysis.run._Pace.is_due", lambda self: True)
+    monkeypatch.setattr("ovascope.analysis.pacing.Pace.is_due", lambda self: True)
     seen = []
     job = analysing(api.open_slide(path), [ModelInputs(api.load_model(model))], Annotations(), watcher=Watcher())
     (final,) = finish(job, lambda now: seen.extend(now.news or ()))
@@ -79,6 +81,14 @@ def test_a_quick_call_is_of_the_region_alone(large, sampled_model):
     annotations = Annotations((box(0, 0, 2900, SIZE[1], "Region"),))
     result = api.analyse(large, sampled_model, annotations, quick=True)
     assert result.settled and result.analysed == result.bag.arrived.sum() <= len(result.prediction.patches)
+
+
+def test_a_call_that_is_no_longer_settled_leaves_the_worklist(large, sampled_model):
+    workspace, settled = Workspace(), api.analyse(large, sampled_model, quick=True)
+    record_call(workspace, settled)
+    assert stored_call(workspace.facts(settled.slide.fingerprint), settled.model).short == "HGSC"
+    record_call(workspace, settled.annotated(Annotations((box(0, 0, 2000, SIZE[1], "Region"),))))
+    assert stored_call(workspace.facts(settled.slide.fingerprint), settled.model) is None
 
 
 def test_early_naar_counts_neither_guesses_nor_what_the_user_looked_at(large, sampled_model):

@@ -8,6 +8,7 @@ import tifffile
 from helpers import box, save_slide
 
 from ovascope.annotations.files import write_annotations
+from ovascope.core.errors import OvascopeError
 from ovascope.slides.slide import Slide
 
 
@@ -65,6 +66,17 @@ def test_a_read_that_hangs_leaves_the_window_alive_and_its_pixels_follow(user, t
     assert shows(user, np.broadcast_to(200, pixels.shape), (4160, 3008))
     go.set()
     user.wait(lambda: shows(user, pixels, (4160, 3008)))
+
+
+def test_a_read_that_fails_is_told(user, tmp_path, monkeypatch):
+    def crash(*_):
+        raise OvascopeError("The reader crashed.")
+
+    user.open(save_slide(tmp_path / "a.svs", chequered(6144, 4096, 0), compression=None))
+    monkeypatch.setattr(Slide, "read", crash)
+    user.scene.fly_to(4160, 3008)
+    user.scene.magnify(20)
+    user.wait(lambda: "could not be read, and is grey" in user.message)
 
 
 def test_how_a_file_was_read_is_told_when_it_opens(user, tmp_path):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ovascope.analysis.alignment import Alignment, Heatmap, score_map
 from ovascope.analysis.doubts import Decision, decide, settle, too_few_patches
 from ovascope.analysis.early_map import fill_map
+from ovascope.analysis.pacing import checkpoint
 from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.regions import Annotations
 from ovascope.features.bag import Bag
@@ -176,14 +177,6 @@ def _from_some(
         heatmaps.append(heat)
     guessed = "The maps guess the unread patches from the overview; NAAR and AMR count only read ones."
     return _Found(decision, heatmaps, [f"{note} {guessed}", *prediction.notes])
-
-
-def checkpoint(read: int, population: int) -> int:
-    """How many of the patches `read` count toward the call. Fixed steps make it the same on any machine."""
-    if read == population:
-        return read
-    step = 1 << max(6, read.bit_length() - 3)  # 256, 320, 384, 448, 512, 640, ...
-    return read - read % step
 
 
 def _title(one: PatchScores, model: Model, decision: Decision) -> str:

@@ -1,15 +1,12 @@
 """The analysis of a slide by one model or several. The viewer, the commands and the API all run it here."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ovascope.analysis.result import Result, checkpoint, result_of
+from ovascope.analysis.pacing import Checkpoints, Pace
+from ovascope.analysis.result import Result, result_of
 from ovascope.annotations.coverage import chosen_patches
 from ovascope.annotations.files import read_annotations
 from ovascope.annotations.regions import Annotations
@@ -19,7 +16,7 @@ from ovascope.features.bag import Bag
 from ovascope.features.extraction import extract
 from ovascope.features.folders import find_features
 from ovascope.features.imported import check_scale, read_bag, require_whole
-from ovascope.features.order import Watcher, spread_order
+from ovascope.features.order import Watcher
 from ovascope.models.files import load_model
 from ovascope.models.model import Model
 from ovascope.slides.opening import open_slide
@@ -89,7 +86,7 @@ def analysing(
         latest.update({one: result_of(slide, one.model, bags[one], annotations, latest.get(one)) for one in inputs})
         return [latest[one] for one in inputs]
 
-    pace, checkpoints = _Pace(), _Checkpoints(annotations)
+    pace, checkpoints = Pace(), Checkpoints(annotations)
 
     def preview(progress: Progress) -> Progress:
         if not (progress.news and 0 < progress.done < progress.total):
@@ -126,44 +123,6 @@ class _SettledError(Exception):
 
     def __init__(self, results: list[Result]) -> None:
         self.results = results
-
-
-class _Checkpoints:
-    """Notices when the even sample has grown enough for another try at settling."""
-
-    def __init__(self, annotations: Annotations) -> None:
-        self._annotations = annotations
-        self._orders: dict[int, NDArray[np.intp]] = {}
-        self._reached: dict[int, int] = {}
-
-    def passed(self, bags: Sequence[Bag]) -> bool:
-        before = dict(self._reached)
-        for number, bag in enumerate(bags):
-            if bag.arrived is None or bag.patches is None:
-                continue
-            if number not in self._orders:
-                chosen = chosen_patches(bag.patches, self._annotations.regions)
-                self._orders[number] = spread_order(bag.patches, chosen)[: chosen.sum()]
-            order = self._orders[number]
-            read = int(np.logical_and.accumulate(bag.arrived[order]).sum())
-            self._reached[number] = checkpoint(read, len(order))
-        return self._reached != before
-
-
-class _Pace:
-    """Keeps partial results to a twentieth of the time, and makes them rarer as the map sharpens."""
-
-    def __init__(self) -> None:
-        self._began = self._asked = time.monotonic()
-        self._due = 0.0
-
-    def is_due(self) -> bool:
-        self._asked = time.monotonic()
-        return self._asked >= self._due
-
-    def rest(self) -> None:
-        now = time.monotonic()
-        self._due = now + max(1.0, 20 * (now - self._asked), min(30, (now - self._began) / 3))
 
 
 def _import(slide: Slide, model: Model, path: Path) -> Job[Bag]:

@@ -75,10 +75,15 @@ def stored_call(facts: dict[str, Any], model: Model) -> StoredCall | None:
 
 
 def record_call(workspace: Workspace, result: Result) -> None:
-    short = short_headline(result)
-    if result.call and result.model.synthetic:
-        short += " (synthetic)"
-    call = StoredCall(short, "\n".join([headline(result), *warnings(result)]), is_doubtful(result))
+    """A provisional result takes back the stored call, which more patches or a new Region may have unsettled."""
+    call = None if result.provisional else _in_brief(result)
     facts = workspace.facts(result.slide.fingerprint)
     if stored_call(facts, result.model) != call:
         workspace.note(result.slide.fingerprint, **{_key(result.model, facts): call})
+
+
+def _in_brief(result: Result) -> StoredCall:
+    short = short_headline(result)
+    if result.call and result.model.synthetic:
+        short += " (synthetic)"
+    return StoredCall(short, "\n".join([headline(result), *warnings(result)]), is_doubtful(result))

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import Any
@@ -33,6 +34,7 @@ class ZoomLevel:
         self._slide, self._level = slide, slide.level_for(step, for_display=True)
         self._step, self._cache, self._lock = step, cache, lock
         self._last: list[tuple[int, int]] = []  # the spans of the latest slice
+        self.on_unreadable: Callable[[], object] = lambda: None
 
     def _tile(self, corner: tuple[int, int]) -> Pixels:
         with self._lock:
@@ -52,6 +54,7 @@ class ZoomLevel:
         try:
             return slide.true_colours(slide.read(box, width, height, self._level))
         except (OvascopeError, OSError):
+            self.on_unreadable()
             return np.full((height, width, 3), _UNREADABLE, np.uint8)
 
     def __getitem__(self, key: Any) -> Pixels:

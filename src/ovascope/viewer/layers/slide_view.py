@@ -57,7 +57,8 @@ class BoundedLevel(ZoomLevel):
 class SlideView(QObject):
     """One layer serves slide after slide, since napari takes several times as long to replace one as to refill it."""
 
-    _slow, _caught_up = Signal(), Signal()  # Qt's, since a read may be asked for, and may end, on another thread
+    # Qt's, since a read may be asked for, and may end, on another thread.
+    _slow, _caught_up, _unreadable = Signal(), Signal(), Signal()
 
     def __init__(self, guard: ViewGuard) -> None:
         super().__init__()
@@ -68,6 +69,7 @@ class SlideView(QObject):
         self._new = False
         self._options: dict[str, Any] = {}
         self._slow.connect(lambda: self._jobs.say("The slide is slow to read. What is grey has not been read."))
+        self._unreadable.connect(self._tell_unreadable)
         self._caught_up.connect(self._redraw, Qt.ConnectionType.QueuedConnection)
 
     def show(self, slide: Slide | None) -> None:
@@ -90,7 +92,13 @@ class SlideView(QObject):
     def _levels(self, slide: Slide) -> list[BoundedLevel]:
         self._options = slide_options(slide)
         reads = BoundedReads(self._await)
-        return [BoundedLevel(level, reads) for level in zoom_levels(slide)]
+        levels = [BoundedLevel(level, reads) for level in zoom_levels(slide)]
+        for level in levels:
+            level.on_unreadable = self._unreadable.emit
+        return levels
+
+    def _tell_unreadable(self) -> None:
+        self._jobs.say("Part of the slide could not be read, and is grey. If it stays so when reopened, copy it again.")
 
     def _await(self, reading: Future[Pixels]) -> None:
         reading.add_done_callback(lambda _: self._caught_up.emit())

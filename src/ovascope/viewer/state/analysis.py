@@ -154,9 +154,8 @@ class Analysis:
 
     def _take_measured(self, outcome: tuple[Result | None, Comparison | None]) -> None:
         result, self.comparison = outcome
-        if result and not result.provisional:
-            self.jobs.attempt(lambda: record_call(self.current.record.workspace, result))
         if result:
+            self.jobs.attempt(lambda: record_call(self.current.record.workspace, result))
             self._publish(result, measured=True)
         if self.comparison:
             self.comparison_changed.emit()
