@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import safetensors.numpy
+from threadpoolctl import threadpool_limits
 
 from ovascope.batch.pool import Pool
 from ovascope.cohort.cohort import Sources
@@ -32,7 +33,8 @@ def train_model(
     # Finished slides and folds wait here until the model is saved. A cluster's workers share only `out`.
     work = out / ".unfinished" if pool.scheduler else cache_folder("training") / digest_of(str(out))[:16]
     require_writable(out, work)
-    with in_use(work):
+    # NumPy's products here are many and small, and its idle threads would spin between them.
+    with in_use(work), threadpool_limits(1, "blas"):
         sample = recipe.sampling.patches_per_slide if recipe.methods == ("sampled",) else None
         dataset = yield from build_dataset(labels, sources, recipe, work, pool, sample)
         configuration = (recipe.extractors[0], recipe.aggregators[0], recipe.strategies[0])
