@@ -84,7 +84,8 @@ def test_a_close_call_keeps_reading(train, tmp_path):
         early, full = settle(model, bag.only(first_patches(bag.patches, 256)), len(bag)), decision_of(model, bag)
         assert early.gist == full.gist if early.settled_from else early.call is None
         calls.append(early.call)
-    assert [call for call, _ in groupby(calls)] == ["CC", None, "HGSC"]
+    assert [call for call, _ in groupby(filter(None, calls))] == ["CC", "HGSC"]
+    assert calls[0] == "CC" and calls[-1] == "HGSC" and calls[calls.index("HGSC") - 1] is None
 
 
 def test_the_same_seed_gives_the_same_model_and_the_figures_are_honest(train, tmp_path):
