@@ -41,6 +41,11 @@ def take_rows(hidden: Tensor, rows: Tensor) -> Tensor:
     return hidden.gather(-2, rows.expand(*rows.shape[:-1], hidden.shape[-1]))
 
 
+def total_loss(on_slides: Tensor, on_patches: Tensor | None) -> Tensor:
+    """With CLAM's weights, if `train_on` gave a loss on single patches."""
+    return on_slides if on_patches is None else 0.7 * on_slides + 0.3 * on_patches
+
+
 class GatedAttention(nn.Module):
     def __init__(self, hidden: int, outputs: int = 1) -> None:
         super().__init__()

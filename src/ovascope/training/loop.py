@@ -18,7 +18,7 @@ from ovascope.core.progress import Job, Progress
 from ovascope.core.runtime import isolate_triton, reuse_freed_memory
 from ovascope.features.devices import choose_device, cores, turn_on
 from ovascope.features.imported import read_features
-from ovascope.models.aggregators import AGGREGATORS, Aggregator
+from ovascope.models.aggregators import AGGREGATORS, Aggregator, total_loss
 from ovascope.models.scheme import first_margins
 from ovascope.training.fits import BagFile, Fit
 from ovascope.training.metrics import auroc, balanced_accuracy, confusion, youden_threshold
@@ -142,7 +142,7 @@ def _train(network: Aggregator, fit: Fit, bags: Bags) -> Job[dict[str, Tensor]]:
             with torch.autocast(kind, torch.float16, enabled=half):
                 logits, on_patches = network.train_on(bags(bag), target)
             loss = focal_loss(logits.float(), target, weights[target], settings.gamma)
-            scaler.scale(loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
+            scaler.scale(total_loss(loss, on_patches)).backward()
             scaler.unscale_(optimiser)
             torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             scaler.step(optimiser)

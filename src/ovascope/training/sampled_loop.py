@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job, Progress
-from ovascope.models.aggregators import Aggregator
+from ovascope.models.aggregators import Aggregator, total_loss
 from ovascope.models.draws import random_draws
 from ovascope.training.fits import BagFile, Fit
 from ovascope.training.gate import CARCINOMA, TUMOUR_FREE
@@ -44,7 +44,7 @@ def train_on_samples(network: Aggregator, fit: Fit, sampling: Sampling, device: 
         logits, on_patches = network.train_on(bags, truth)
         loss = functional.cross_entropy(logits, truth, label_smoothing=sampling.label_smoothing)
         optimiser.zero_grad()
-        (loss if on_patches is None else 0.7 * loss + 0.3 * on_patches).backward()
+        total_loss(loss, on_patches).backward()
         optimiser.step()
         rates.step()
         yield Progress("Training", step + 1, steps, main=True)
