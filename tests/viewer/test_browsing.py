@@ -77,6 +77,7 @@ def test_a_read_that_fails_is_told(user, tmp_path, monkeypatch):
     user.scene.fly_to(4160, 3008)
     user.scene.magnify(20)
     user.wait(lambda: "could not be read, and is grey" in user.message)
+    user.wait(lambda: user.viewer.canvas.overlays.scale_bar.visible)  # the view has come to rest
 
 
 def test_how_a_file_was_read_is_told_when_it_opens(user, tmp_path):
