@@ -175,11 +175,9 @@ def evaluate(
     table, pool = read_labels(labels, patient_column), Pool(scheduler, device, workers)
     evaluation = run(evaluate_model(loaded, table, sources, pool, shared=out if scheduler else None))
     print(*write_evaluation(evaluation, out), f"Report: {out / 'report.html'}", sep="\n")
-    check = evaluation.check()
-    if keep and check.may_replace(loaded.check):
-        print(f"From now on its reports say: {keep_check(loaded, check).standing()}")
-    elif keep:
-        print(TOO_FEW_TO_REPLACE)
+    if keep:
+        checked = keep_check(loaded, evaluation.check())
+        print(f"From now on its reports say: {checked.standing()}" if checked else TOO_FEW_TO_REPLACE)
     _close(evaluation.dataset)
 
 

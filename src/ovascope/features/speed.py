@@ -15,6 +15,7 @@ from ovascope.core.progress import Job, Progress, duration
 from ovascope.core.runtime import isolate_triton
 from ovascope.features.devices import choose_device, cores, turn_on
 from ovascope.features.extractors import Extractor
+from ovascope.slides.opening import stored_bytes
 from ovascope.slides.tiling import DEFAULT_MAGNIFICATION
 
 USUAL_TO_SETTLE = 640  # patches
@@ -49,12 +50,9 @@ def forecast(work: str, patches: float, extractors: list[Extractor], device: str
 
 
 def likely_patches(slides: Iterable[Path | None], most_each: float) -> float:
-    """Without opening them. A small file cannot hold many patches, unless its pixels are in other files."""
-    total = 0.0
-    for path in slides:
-        whole = path and path.is_file() and path.suffix.lower() not in (".mrxs", ".dcm", ".vms", ".vmu")
-        total += min(most_each, path.stat().st_size / _PATCH_BYTES) if path and whole else most_each
-    return total
+    """Without opening them: a small file cannot hold many patches."""
+    sizes = [stored_bytes(path) if path else None for path in slides]
+    return sum(most_each if size is None else min(most_each, size / _PATCH_BYTES) for size in sizes)
 
 
 def forecast_slides(

@@ -24,6 +24,11 @@ NO_CALL = "no call"
 TOO_FEW_TO_REPLACE = "These slides are too few to replace the model's earlier check, which stays."
 
 
+def outcomes_for(classes: tuple[str, ...]) -> tuple[str, ...]:
+    """The columns of a check's confusion matrix."""
+    return *classes, NO_CARCINOMA, NO_CALL
+
+
 class CheckedSlide(Record):
     name: str
     path: str | None
@@ -40,10 +45,6 @@ class Findings(Record):
     slides: list[CheckedSlide]
     floors: dict[str, float]
     limits: OutOfDistribution | None  # None if the check is too small to replace the model's own guards
-
-    @property
-    def outcomes(self) -> tuple[str, ...]:
-        return *self.classes, NO_CARCINOMA, NO_CALL
 
     def sentence(self) -> str:
         words = [f"Checked on this lab's slides on {self.made}: balanced accuracy {self.scores.figure}.", self.verdict]

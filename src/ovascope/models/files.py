@@ -54,8 +54,10 @@ def load_model(name: str | Path, checks: Path | None = None) -> Model:
     return load_trained(Path(known[str(name)]), checks)
 
 
-def keep_check(model: AnyModel, check: Check) -> AnyModel:
-    """From now on, in this lab, the model loads with `check` in place of any earlier one."""
+def keep_check(model: AnyModel, check: Check) -> AnyModel | None:
+    """From now on, in this lab, the model loads with `check`. None if that is too small to replace the one it has."""
+    if not check.may_replace(model.check):
+        return None
     write_check(check_file(model.identity), check)
     return model.with_check(check)
 

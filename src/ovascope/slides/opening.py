@@ -15,6 +15,7 @@ from ovascope.slides.source import Pixels
 
 _TIFF, _FLAT = (".ome.tiff", ".ome.tif", ".tiff", ".tif", ".btf"), (".png", ".jpg", ".jpeg")
 _SCANNERS = (".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".svslide", ".vms", ".vmu", ".czi", ".avs", ".dcm")
+_INDEXES = (".mrxs", ".dcm", ".vms", ".vmu")  # their pixels are in other files
 ENDINGS = (*_SCANNERS, *_TIFF, *_FLAT)
 MASK_MARKS = ("_mask", "-mask", ".mask")
 MOST_PIXELS, LONGEST_SIDE = 200e9, 1_000_000
@@ -53,6 +54,11 @@ def _main_file(path: Path) -> Path:
     if len(series) != 1:
         raise OvascopeError(f"{path} is a folder that holds {len(series)} DICOM slides. Choose one slide's file.")
     return series[0][0]
+
+
+def stored_bytes(path: Path) -> int | None:
+    """None for a slide of several files."""
+    return path.stat().st_size if path.is_file() and path.suffix.lower() not in _INDEXES else None
 
 
 def slide_name(path: str | Path) -> str:

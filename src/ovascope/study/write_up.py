@@ -94,7 +94,7 @@ def write_up(trials: Sequence[Trial], tables: Mapping[str, Rows], spatial: Spati
     top, dataset = best(trials), trials[0].dataset
     recipe, pair = dataset.recipe, [t for t in trials if (t.extractor, t.aggregator) == (top.extractor, top.aggregator)]
     warnings = ["The slides are synthetic."] if dataset.synthetic else []
-    warnings += [f"Left out: {why}" for why in dataset.left_out]
+    warnings += dataset.omissions
     if dataset.cohort.normals:
         warnings.append(
             f"{len(dataset.cohort.normals)} tumour-free slides are only for the gates, and are in no table."

@@ -122,7 +122,7 @@ def adapt_model(
         adapted = _save(trial, out).with_check(None)
         # It knows these slides, and asks of each only the fold that did not fit it.
         check = (yield from evaluate_dataset(adapted, dataset)).check()
-    return keep_check(adapted, check), dataset
+    return keep_check(adapted, check) or adapted, dataset
 
 
 def _recipe(manifest: Manifest) -> Recipe:

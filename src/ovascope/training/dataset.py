@@ -59,6 +59,14 @@ class Dataset:
     to_train: bool = True  # or only to try a model on
     by_site: bool = False  # its folds hold out whole sites
 
+    @property
+    def omissions(self) -> list[str]:
+        return [f"Left out: {why}" for why in self.left_out]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.omissions, *self.cohort.notes]
+
     @cached_property
     def splits(self) -> list[Split]:
         recipe, (labels, groups) = self.recipe, self._labels_and_groups()

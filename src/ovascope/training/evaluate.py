@@ -14,9 +14,9 @@ from ovascope.cohort.labels import Labels
 from ovascope.core.progress import Job, Progress
 from ovascope.features.bag import Bag
 from ovascope.features.imported import read_bag
-from ovascope.models.check import FEWEST_PATIENTS, NO_CALL, Check, CheckedSlide, Findings, Guards
+from ovascope.models.check import FEWEST_PATIENTS, Check, CheckedSlide, Findings, Guards, outcomes_for
 from ovascope.models.model import Model
-from ovascope.models.prediction import NO_CARCINOMA, Prediction
+from ovascope.models.prediction import Prediction
 from ovascope.models.scores import Scores
 from ovascope.models.trained import TrainedModel
 from ovascope.training.dataset import Dataset
@@ -38,14 +38,10 @@ class Evaluation:
     once_checked: Decisions  # each slide under the guards that the other patients would set
     guards: Guards  # from every slide
 
-    @property
-    def outcomes(self) -> tuple[str, ...]:
-        return *self.model.classes, NO_CARCINOMA, NO_CALL
-
     def scores(self, decisions: Decisions) -> Scores:
         """Of the carcinomas."""
         carcinomas = {record: one for record, one in decisions.items() if record.label in self.model.classes}
-        return score(carcinomas, self.model.classes, self.outcomes)
+        return score(carcinomas, self.model.classes, outcomes_for(self.model.classes))
 
     def case_scores(self, decisions: Decisions) -> Scores | None:
         """A patient's slides are a case, if its carcinomas have one label. None if no patient has several."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ovascope.analysis.doubts import Decision
 from ovascope.core.files import head, protect, require_writable, write_bytes, write_csv, write_json
 from ovascope.core.version import __version__
+from ovascope.models.check import outcomes_for
 from ovascope.models.scores import Scores
 from ovascope.report.blocks import Block, Table, Text, to_html
 from ovascope.report.wording import RESEARCH_ONLY
@@ -30,7 +31,7 @@ def write_evaluation(evaluation: Evaluation, out: Path, test_set: str | None = N
     before, after = (_figures(evaluation, one) for one in (evaluation.as_it_came, evaluation.once_checked))
     content = {"format": "ovascope-evaluation", "format_version": FORMAT_VERSION, "model": model.name, **before.json}
     content |= {"stated": evaluation.stated, "once_checked": after.json, "classes": model.classes}
-    content |= {"outcomes": evaluation.outcomes, "kept_out": dataset.kept_out, "left_out": dataset.left_out}
+    content |= {"outcomes": outcomes_for(model.classes), "kept_out": dataset.kept_out, "left_out": dataset.left_out}
     write_json(out / _FIGURES, content | {"notes": dataset.cohort.notes, "ovascope_version": __version__})
     write_csv(out / _TABLE, _rows(evaluation))
     check: list[Block] = [
@@ -44,7 +45,7 @@ def write_evaluation(evaluation: Evaluation, out: Path, test_set: str | None = N
     ]
     blocks: list[Block] = [
         Text(f"{model.title} on " + (test_set or "this lab's slides"), "title"),
-        *(Text(note, "note") for note in (*(f"Left out: {why}" for why in dataset.left_out), *dataset.cohort.notes)),
+        *(Text(note, "note") for note in dataset.notes),
         *(before.blocks if test_set else check),
         Text("The model", "heading"),
         Table([list(fact) for fact in model.card().items()], header=False),
@@ -78,7 +79,7 @@ def _figures(evaluation: Evaluation, decisions: Decisions) -> _Figures:
     content["cases"] = cases and _as_json(cases, classes)
     content["tumour_free"] = {"slides": len(free), "no_carcinoma_found": sum(free)}
     rows = [[name, *map(str, row)] for name, row in zip(classes, scores.confusion, strict=True)]
-    matrix = Table([["True class \\ call", *evaluation.outcomes], *rows])
+    matrix = Table([["True class \\ call", *outcomes_for(classes)], *rows])
     caption = Text("A slide that gets no subtype counts as wrong.", "small")
     return _Figures(content, sentences, [Text(sentences[0], "headline"), *map(Text, sentences[1:]), matrix, caption])
 

@@ -19,7 +19,6 @@ class Frame:
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.layer: Image | None = None
-        self._hid_map = False
         scene.jobs.connect(self.clear, scene.current.left)
         scene.jobs.connect(self._give_way, scene.map_changed)
         scene.guard.deleted.connect(self._on_deleted)
@@ -36,17 +35,14 @@ class Frame:
             scene.add_under_outlines(self.layer)
         else:
             scene.guard.pin(self.layer, where)
-        self._hid_map |= scene.map_visible
-        scene.restyle(map_visible=False)
+        scene.put_map_away(self)
         scene.fly_to(x + size / 2, y + size / 2, side=_PATCHES_ON_SCREEN * size)
         self.changed.emit()
 
     def clear(self) -> None:
         layer, self.layer = self.layer, None
         self.scene.guard.discard(layer)
-        if self._hid_map:
-            self._hid_map = False
-            self.scene.restyle(map_visible=True)
+        self.scene.bring_map_back(self)
         self.changed.emit()
 
     def _give_way(self) -> None:

@@ -16,7 +16,6 @@ class PaintedLayer:
         self.outlines, self.scene, self.live = outlines, outlines.scene, live
         self.layer: Image | None = None
         self._shown: Painting | None = None
-        self._hid_heatmap = False
         self.scene.jobs.connect(self._show, live.changed, self.scene.map_changed)
         self.scene.jobs.connect(self._flick, outlines.layer_changed, self.scene.analysis.result_changed)
         self.scene.guard.deleted.connect(self._on_deleted)
@@ -37,8 +36,7 @@ class PaintedLayer:
             self.layer = Image(palette[painting.cells], rgb=True, name="Painting", opacity=_OPACITY, **where)
             scene.guard.pin(self.layer, where)
             scene.add_under_outlines(self.layer)
-            self._hid_heatmap = scene.map_visible
-            scene.restyle(map_visible=False)
+            scene.put_map_away(self)
         elif self._shown is None or grid is not self._shown.grid:
             scene.guard.pin(self.layer, where)
             self.layer.data = palette[painting.cells]
@@ -51,9 +49,7 @@ class PaintedLayer:
     def _remove(self) -> None:
         layer, self.layer = self.layer, None
         self.scene.guard.discard(layer)
-        if self._hid_heatmap:
-            self._hid_heatmap = False
-            self.scene.restyle(map_visible=True)
+        self.scene.bring_map_back(self)
 
     def _flick(self) -> None:
         if self.layer is not None:

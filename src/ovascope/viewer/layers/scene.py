@@ -43,6 +43,8 @@ class Scene(QObject):
         self.threshold, self.map_visible = 0.0, True
         self.opacity, self.colours = session.setting("opacity", 0.5), session.setting("colours", COLOUR_MAP)
         self.in_grid = False  # the grid has maps of its own
+        self._wanting_room: set[object] = set()
+        self._map_put_away = False
         self._drawn: tuple[Heatmap | Overlay, float] | None = None
         self._cells = np.empty((0, 0), np.float32)
         self.jobs.connect(lambda: self.rotation.turn_to(0), self.current.left)
@@ -91,6 +93,18 @@ class Scene(QObject):
             self._colour(self.map_layer)
             self.map_layer.visible = self.map_visible
         self.map_changed.emit()
+
+    def put_map_away(self, asker: object) -> None:
+        self._wanting_room.add(asker)
+        self._map_put_away |= self.map_visible
+        self.restyle(map_visible=False)
+
+    def bring_map_back(self, asker: object) -> None:
+        """Once nothing else wants the room, and only if it was showing before."""
+        self._wanting_room.discard(asker)
+        if self._map_put_away and not self._wanting_room:
+            self._map_put_away = False
+            self.restyle(map_visible=True)
 
     def _colour(self, layer: Image) -> None:
         kind = self.maps.choice.kind if self.maps.choice else Kind.LOOKS

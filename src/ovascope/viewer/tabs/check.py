@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qtpy.QtGui import QCursor
 from qtpy.QtWidgets import QMenu
@@ -13,7 +12,7 @@ from ovascope.cohort.cohort import Sources
 from ovascope.cohort.labels import Labels
 from ovascope.core.errors import OvascopeError
 from ovascope.core.progress import Job, Progress
-from ovascope.models.check import TOO_FEW_TO_REPLACE
+from ovascope.models.check import TOO_FEW_TO_REPLACE, outcomes_for
 from ovascope.models.files import keep_check
 from ovascope.models.model import Model
 from ovascope.models.sharing import free_folder
@@ -21,9 +20,6 @@ from ovascope.models.trained import TrainedModel
 from ovascope.viewer.state.labelled import within_classes
 from ovascope.viewer.tabs.labelled_slides import LabelledSlides
 from ovascope.viewer.widgets import NOTE_STYLE, BaseWidget, Grid, Label, row, tooltip
-
-if TYPE_CHECKING:
-    from ovascope.training.dataset import Dataset
 
 _CHECK_TIP = "Measure the model on your labelled slides. From then on, they set its doubts in this lab."
 _ADAPT_TIP = "Make a new model from this one and about ten of your patients of each class. This one stays as it is."
@@ -57,10 +53,9 @@ class Checking(BaseWidget):
             from ovascope.training.evaluate import evaluate_model  # scikit-learn is slow to import
 
             evaluation = yield from evaluate_model(model, *cohort, pool)
-            check, notes = evaluation.check(), notes_of(evaluation.dataset)
-            if check.may_replace(model.check):
-                return keep_check(model, check), notes
-            return model, [TOO_FEW_TO_REPLACE, *notes]
+            if checked := keep_check(model, evaluation.check()):
+                return checked, evaluation.dataset.notes
+            return model, [TOO_FEW_TO_REPLACE, *evaluation.dataset.notes]
 
         self.jobs.start_batch(job(), self._checked)
 
@@ -83,7 +78,7 @@ class Checking(BaseWidget):
             from ovascope.training.adapt import adapt_model
 
             adapted, dataset = yield from adapt_model(model, *cohort, out, pool)
-            return adapted, [f"Adapted from {adapted.manifest.adapted_from}.", *notes_of(dataset)]
+            return adapted, [f"Adapted from {adapted.manifest.adapted_from}.", *dataset.notes]
 
         self.jobs.start_batch(job(), lambda outcome: self._announce(*outcome))
 
@@ -121,7 +116,7 @@ class Checking(BaseWidget):
         model = self.analysis.require_model()
         assert model.check is not None
         findings = model.check.findings
-        cell = findings.classes[row], findings.outcomes[column]
+        cell = findings.classes[row], outcomes_for(findings.classes)[column]
         slides = [slide for slide in findings.slides if (slide.label, slide.outcome) == cell]
         self.menu.clear()
         for slide in slides:
@@ -132,7 +127,3 @@ class Checking(BaseWidget):
             self.menu.actions()[0].trigger()
         elif slides:
             self.menu.popup(QCursor.pos())
-
-
-def notes_of(dataset: "Dataset") -> list[str]:
-    return [*(f"Left out: {why}" for why in dataset.left_out), *dataset.cohort.notes]

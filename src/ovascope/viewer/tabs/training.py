@@ -16,7 +16,6 @@ from ovascope.models.sharing import free_folder
 from ovascope.models.trained import TrainedModel
 from ovascope.slides.tiling import MAGNIFICATIONS
 from ovascope.training.recipe import Sampling, load_recipe
-from ovascope.viewer.tabs.check import notes_of
 from ovascope.viewer.tabs.labelled_slides import LabelledSlides
 from ovascope.viewer.widgets import BaseWidget, Label, row, tooltip
 
@@ -100,7 +99,7 @@ class TrainingForm(BaseWidget):
             from ovascope.training.train import train_model  # scikit-learn is slow to import
 
             model, dataset = yield from train_model(labels, Sources(folder), recipe, out, pool)
-            return model, notes_of(dataset)
+            return model, dataset.notes
 
         self.jobs.start_batch(job(), lambda outcome: self._announce(*outcome))
 
