@@ -211,6 +211,33 @@ def test_a_result_is_withheld_until_the_first_read_and_one_that_was_seen_is_not_
     assert desk.analysis.result.call == "HGSC" and not worklist.open_entry.case.first_read.blind
 
 
+def test_a_first_read_counts_once_however_its_case_is_split_or_joined(folder, model, tmp_path):
+    desk, worklist = sitting(folder, model)
+    worklist.group(worklist.proposal)
+    worklist.blind(True)
+    store_calls(worklist, "HGSC", None, "MC", "MC", "CC", "CC")
+    for case, diagnosis in zip(worklist.cases, ("HGSC", "HGSC", "CC"), strict=True):
+        worklist.open_case(case)
+        desk.run()
+        worklist.diagnose(case, diagnosis)
+        desk.session.blinding.reveal()
+    for name in ("", "all in one"):
+        worklist.group(dict.fromkeys(worklist.entries, name))
+        assert "on 2 of 3" in export_list(worklist, tmp_path / "list.csv")()
+
+
+def test_another_folder_takes_the_place_of_the_slide_on_screen(folder, tmp_path):
+    desk, worklist = sitting(folder)
+    other = tmp_path / "other"
+    save_slide(other / "next.svs", np.full((64, 64, 3), 200, np.uint8), levels=(1,))
+    worklist.step(1)
+    desk.run()
+    for opened, go_there, on_screen in ((folder, True, NAMES[1]), (other, False, NAMES[1]), (other, True, "next")):
+        worklist.open_folder(opened, go_there)
+        desk.run()
+        assert desk.current.slide.name == on_screen
+
+
 def test_kappa_counts_only_blind_reads_that_have_an_answer(model):
     def read(ours, theirs, blind=True):
         decision = Decision(theirs) if theirs in ("HGSC", "CC") else Decision(None, reason=theirs)

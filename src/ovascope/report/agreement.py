@@ -16,12 +16,12 @@ _NO_TUMOUR = "no tumour"
 
 
 class Read(NamedTuple):
-    """Of a case, or of a slide that is in none."""
+    """Of the slides that were one case when it was made."""
 
     name: str
     first: FirstRead
     diagnosis: str  # as it stands now
-    decision: Decision | None
+    decision: Decision
 
 
 def agreement(reads: Sequence[Read], model: Model) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def agreement(reads: Sequence[Read], model: Model) -> dict[str, Any]:
 def _row(read: Read, classes: Sequence[str]) -> dict[str, Any]:
     typed, decision = read.first.diagnosis, read.decision
     ours = class_named(typed, classes) or (_NO_TUMOUR if _is_clear(typed) else typed.casefold())
-    theirs = decision and (decision.call or (_NO_TUMOUR if decision.tumour_free else None))
+    theirs = decision.call or (_NO_TUMOUR if decision.tumour_free else None)
     return {
         "name": read.name,
         "first_read": typed,

@@ -11,6 +11,11 @@ class StatusHints:
         self._guard, self._viewer = guard, guard.viewer
         self._viewer.events.help.connect(self._show, position="last")
         guard.current.jobs.connect(self._show, guard.current.changed, self._viewer.layers.selection.events.active)
+        guard.current.jobs.connect(self._forget_position, guard.current.left)
+
+    def _forget_position(self) -> None:
+        """It names the last slide, and napari would keep it until the mouse moves."""
+        self._viewer.status = ""
 
     def _show(self) -> None:
         layer = self._viewer.layers.selection.active

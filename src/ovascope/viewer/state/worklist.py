@@ -11,6 +11,7 @@ from ovascope.cohort.cases import cases_by_name, cases_by_subfolder, read_case_t
 from ovascope.cohort.listing import Listed, read_folder
 from ovascope.core.errors import OvascopeError, explain
 from ovascope.core.files import printable
+from ovascope.slides.slide import Slide
 from ovascope.viewer.state.analysis import Analysis
 from ovascope.viewer.state.answers import HIDDEN, Answer, case_answer, slide_answer
 from ovascope.viewer.state.cases import Case, Entry, entry_of, load_cases, reload
@@ -47,16 +48,19 @@ class Worklist:
 
     # The folder
 
-    def open_folder(self, folder: Path) -> None:
+    def open_folder(self, folder: Path, go_there: bool = True) -> None:
+        """With `go_there`, a slide of another folder does not stay on screen beside this one's list."""
         self._resuming.cancel()
-        job = read_folder(folder, self.workspace)
-        self.jobs.start_batch(job, partial(self.fill, folder), partial(self.fill, folder, whole=False))
+        slide = self.current.slide
+        leaving = slide if go_there and slide and not slide.path.is_relative_to(folder.absolute()) else None
+        fill = partial(self.fill, folder, leaving=leaving)
+        self.jobs.start_batch(read_folder(folder, self.workspace), fill, partial(fill, whole=False))
 
     def resume(self, folder: Path) -> None:
         """The folder of the last sitting, without holding up anything that the user does meanwhile."""
         self._resuming.start(read_folder(folder, self.workspace), partial(self.fill, folder))
 
-    def fill(self, folder: Path, listed: Sequence[Listed], whole: bool = True) -> None:
+    def fill(self, folder: Path, listed: Sequence[Listed], whole: bool = True, leaving: Slide | None = None) -> None:
         self.whole = whole
         self.folder, self.entries = folder.absolute(), [entry_of(slide) for slide in listed]
         left_off = self.workspace.facts(self._folder_key)
@@ -64,7 +68,7 @@ class Worklist:
         self._opening = None
         self.place = next((entry for entry in self.entries if entry.key == left_off.get("place")), None)
         self._load()
-        if self.current.slide is None and not self.current.opening.busy and self.rows:
+        if self.current.slide in (None, leaving) and not self.current.opening.busy and self.rows:
             self.open(self.place) if self.place else self.step(1)
         self.workspace.note(SETTINGS, worklist=str(self.folder))
 

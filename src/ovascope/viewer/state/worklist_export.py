@@ -4,12 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ovascope.analysis.cases import NOT_ANALYSED, decide_case
 from ovascope.core.files import write_csv
 from ovascope.report.agreement import Read, write_agreement
 from ovascope.report.wording import RESEARCH_ONLY
 from ovascope.viewer.state.cases import Entry
 from ovascope.viewer.state.worklist import Worklist
-from ovascope.workspace.remarks import remarks_in
+from ovascope.workspace.remarks import FirstRead, first_read_in, remarks_in
 
 
 def export_list(worklist: Worklist, path: Path) -> Callable[[], str]:
@@ -29,12 +30,25 @@ def export_list(worklist: Worklist, path: Path) -> Callable[[], str]:
 def export_agreement(worklist: Worklist, path: Path) -> Callable[[], str]:
     """As `export_list`. Without first reads it writes and says nothing."""
     model = worklist.analysis.model
-    reads = [
-        Read(case.name, case.first_read, case.diagnosis, worklist.answer(case).decision)
-        for case in worklist.cases
-        if case.first_read
-    ]
+    reads = [_read(worklist, first, entries) for first, entries in _slides_by_read(worklist).items()]
     return lambda: f"{write_agreement(path, reads, model)} See {path.name}." if reads and model else ""
+
+
+def _slides_by_read(worklist: Worklist) -> dict[FirstRead, list[Entry]]:
+    """A read stays with the slides that it was made on, so splitting or joining cases neither adds nor loses one."""
+    slides: dict[FirstRead, list[Entry]] = {}
+    for entry in (entry for case in worklist.cases if case.first_read for entry in case.entries):
+        if first := first_read_in(entry.facts):
+            slides.setdefault(first, []).append(entry)
+    return slides
+
+
+def _read(worklist: Worklist, first: FirstRead, entries: list[Entry]) -> Read:
+    cases = dict.fromkeys(entry.case for entry in entries)
+    names = ", ".join(case.name for case in cases)
+    diagnoses = ", ".join(dict.fromkeys(case.diagnosis for case in cases))
+    decisions = {entry.key: worklist.answer(entry).decision or NOT_ANALYSED for entry in entries}
+    return Read(names, first, diagnoses, decide_case(decisions))
 
 
 def _row(worklist: Worklist, entry: Entry) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class LabelledSlides(BaseWidget):
 
     def ask(self) -> None:
         if folder := self.ask_folder("Choose the folder of labelled slides", "slide_folder"):
-            self.worklist.open_folder(folder)
+            self.worklist.open_folder(folder, go_there=False)
 
     def cohort(self) -> tuple[Labels, Path] | None:
         """None if the user went back. Whatever would make the measured accuracy mislead is asked about first."""
