@@ -42,4 +42,8 @@ def test_a_slide_is_signed_only_once_its_answer_has_been_shown(slide, model):
     do(workup.add_field, 10, 10, 300)
     assert workup.fields == [(0, 0, 300)] and signing.changes == ["fields"]
     do(worklist.group, {worklist.open_entry: "S1"})
-    assert signing.versions == [] and signing.slides_own_versions() == [version]
+    assert signing.versions == [] and signing.earlier_versions() == [version]
+    do(signing.sign)
+    (of_case,) = signing.versions
+    do(worklist.group, {worklist.open_entry: ""})
+    assert signing.versions == [version] and signing.earlier_versions() == [of_case]

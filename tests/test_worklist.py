@@ -20,6 +20,7 @@ from ovascope.viewer.state.worklist_export import export_list
 from ovascope.viewer.state.worklist_labels import worklist_labels
 from ovascope.viewer.state.worklist_view import FILTERS, View
 from ovascope.workspace.remarks import FirstRead, Remarks
+from ovascope.workspace.workup import CONFLICTING, save_stain, saved_workup
 
 NAMES = [f"S24-{number}_{block}" for number in (100, 101, 102) for block in ("A1", "B1")]
 
@@ -224,6 +225,30 @@ def test_a_first_read_counts_once_however_its_case_is_split_or_joined(folder, mo
     for name in ("", "all in one"):
         worklist.group(dict.fromkeys(worklist.entries, name))
         assert "on 2 of 3" in export_list(worklist, tmp_path / "list.csv")()
+
+
+def test_stains_outlast_their_case_and_a_clash_between_joined_cases_shows(folder):
+    _, worklist = sitting(folder)
+    worklist.group(worklist.proposal)
+    first, second, workspace = worklist.entries[:2], worklist.entries[2:4], worklist.workspace
+
+    def stains(entry):
+        return saved_workup(entry.case.keys, workspace).stains
+
+    save_stain(first[0].key, workspace, "WT1", "positive")
+    worklist.group(dict.fromkeys(first, ""))
+    assert [stains(entry) for entry in first] == [{"WT1": "positive"}] * 2
+    for entry in first:
+        save_stain(entry.key, workspace, "WT1", "equivocal")
+    worklist.group(dict.fromkeys(first, "S24-100"))
+    assert stains(first[0]) == {"WT1": "equivocal"}
+    save_stain(first[0].key, workspace, "p53", "abnormal")
+    save_stain(second[0].key, workspace, "WT1", "negative")
+    save_stain(second[0].key, workspace, "PR", "negative")
+    worklist.group(dict.fromkeys(first, "S24-101"))
+    assert stains(second[0]) == {"WT1": CONFLICTING, "p53": "abnormal", "PR": "negative"}
+    worklist.group({second[1]: ""})  # misfiled, so the case's stains are not its own
+    assert stains(second[1]) == {} and stains(second[0])["PR"] == "negative"
 
 
 def test_another_folder_takes_the_place_of_the_slide_on_screen(folder, tmp_path):

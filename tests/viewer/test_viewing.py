@@ -162,6 +162,9 @@ def test_messages_hints_the_wheel_and_help_keep_out_of_the_way(user, slide):
     user.drag((500, 500))
     assert not box.isVisible()
 
+    user.viewer.status = "new [500 500]"
+    user.open(slide)
+    assert not user.viewer.status
     assert "transform" in user.scene.slide_layer.help and "Arrows" in user.viewer.help
     user.click(user.panel.annotate.tools["Polygon"])
     assert user.viewer.help.startswith("Hold Space")

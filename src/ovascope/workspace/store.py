@@ -108,6 +108,11 @@ class Workspace:
             found[slide][key] = json.loads(value)
         return found
 
+    def cases_with(self, slide: str) -> list[str]:
+        """The keys of the cases that list this slide. A case that has ended still lists its last slides."""
+        query = "SELECT slide FROM facts WHERE key = 'slides' AND instr(value, ?) ORDER BY rowid"
+        return [key for (key,) in self._select(query, json.dumps(slide))]
+
     def note_many(self, facts: Mapping[str, Mapping[str, Any]]) -> None:
         """`facts` are by slide. All are written, or none."""
         with self._transaction() as database:

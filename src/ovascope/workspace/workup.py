@@ -4,7 +4,7 @@ Each stain and each field is a fact of its own, so that two windows never undo e
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,20 +38,30 @@ def saved_workup(fingerprints: Sequence[str], workspace: Workspace) -> Workup:
     slides = workspace.facts_of(fingerprints)
     cases = {case for case in map(case_in, slides.values()) if case}
     case = cases.pop() if len(cases) == 1 else None
-    stains: dict[str, str] = {}
-    for facts in slides.values():
-        for stain, reading in _stains_in(facts).items():
-            if reading:
-                stains[stain] = reading if stains.get(stain, reading) == reading else CONFLICTING
+    stains = joined_stains(map(stains_in, slides.values()))
     if case:
-        stains |= _stains_in(workspace.facts(case.key))
+        stains |= stains_in(workspace.facts(case.key))
     done = {stain: reading for stain, reading in stains.items() if reading}
     fields = {fingerprint: _fields_in(facts) for fingerprint, facts in slides.items()}
     return Workup(case, saved_author(workspace), done, fields)
 
 
-def _stains_in(facts: Facts) -> dict[str, str]:
+def stains_in(facts: Facts) -> dict[str, str]:
+    """One that was taken back has an empty reading."""
     return {key.removeprefix(_STAIN): reading for key, reading in facts.items() if key.startswith(_STAIN)}
+
+
+def stain_facts(stains: Mapping[str, str]) -> dict[str, str]:
+    return {_STAIN + stain: reading for stain, reading in stains.items()}
+
+
+def joined_stains(slides: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    joined: dict[str, str] = {}
+    for stains in slides:
+        for stain, reading in stains.items():
+            if reading:
+                joined[stain] = reading if joined.get(stain, reading) == reading else CONFLICTING
+    return joined
 
 
 def _fields_in(facts: Facts) -> list[Field]:
@@ -62,7 +72,7 @@ def _fields_in(facts: Facts) -> list[Field]:
 def save_stain(fingerprint: str, workspace: Workspace, stain: str, reading: str) -> None:
     """For the slide's case, if it has one. An empty reading takes the stain back."""
     case = case_in(workspace.facts(fingerprint))
-    workspace.note(case.key if case else fingerprint, **{_STAIN + stain: reading})
+    workspace.note(case.key if case else fingerprint, **stain_facts({stain: reading}))
 
 
 def save_field(fingerprint: str, workspace: Workspace, place: Field, chosen: bool = True) -> None:

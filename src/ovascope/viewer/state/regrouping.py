@@ -9,6 +9,7 @@ from ovascope.core.digests import digest_of
 from ovascope.viewer.state.cases import Case, Entry
 from ovascope.workspace.remarks import Remarks, SavedCase, as_facts, remarks_in
 from ovascope.workspace.store import Workspace
+from ovascope.workspace.workup import joined_stains, stain_facts, stains_in
 
 _Changes: TypeAlias = dict[str, dict[str, Any]]  # facts, by the slide's or the case's key
 
@@ -23,18 +24,28 @@ def regroup(cases: Sequence[Case], names: Mapping[Entry, str], workspace: Worksp
     known = {_same(case.name): case for case in cases if case.saved}
     for same, entries in members.items():
         old = known.get(same) or _renamed(entries)
-        # The same slides under the same name are the same case again, with its stains and its signed reports.
+        # The same slides under the same name are the same case again, with its signed reports.
         key = old.saved.key if old and old.saved else f"case {digest_of(same, min(entry.key for entry in entries))}"
         staying = [entry for entry in (old.entries if old else []) if entry not in names]
         name = old.name if old and staying else names[entries[0]]
         targets |= dict.fromkeys([*staying, *entries], SavedCase(name, key))
         changes[key] = {"slides": {entry.key: [entry.name, str(entry.path)] for entry in (*staying, *entries)}}
     case_facts = workspace.facts_of(changes)
+    brought: dict[str, list[dict[str, str]]] = {key: [] for key in case_facts}  # each slide's stains, by its new case
     for entry, target in targets.items():
-        ends = entry.case.saved and entry.case.saved.key not in changes and set(entry.case.entries) <= set(names)
-        left_behind = remarks_in(entry.case.facts) if ends else Remarks()
+        old_key = entry.case.saved and entry.case.saved.key
+        ends = old_key and old_key not in case_facts and set(entry.case.entries) <= set(names)
+        left_behind = entry.case.facts if ends else {}
         joined = remarks_in(case_facts[target.key]) if target else Remarks()
-        changes[entry.key] = {"case": target, **_own_remarks(entry, left_behind, joined)}
+        changes[entry.key] = {"case": target, **_own_remarks(entry, remarks_in(left_behind), joined)}
+        changes[entry.key] |= stain_facts(stains_in(left_behind))
+        if target:
+            of_case = entry.case.facts if target.key == old_key else left_behind
+            brought[target.key].append(stains_in(entry.facts) | stains_in(of_case))
+    for key, stains in brought.items():
+        # What was entered for a case comes before its slides' own, and must not hide a newcomer's other result.
+        readings = joined_stains(stains)
+        changes[key] |= stain_facts({stain: readings.get(stain, "") for stain in stains_in(case_facts[key])})
     workspace.note_many(changes)
 
 

@@ -65,10 +65,12 @@ class Signing:
         self.changes = found
         self.changed.emit()
 
-    def slides_own_versions(self) -> list[SignOff]:
-        """Those that were signed before the open slide joined its case."""
-        entry = self.worklist.open_entry
-        return sign_offs(entry.key, self.workspace) if entry and entry.case.saved else []
+    def earlier_versions(self) -> list[SignOff]:
+        """Those of the open slide alone, and of cases that it was in before."""
+        if (entry := self.worklist.open_entry) is None:
+            return []
+        keys = [key for key in (entry.key, *self.workspace.cases_with(entry.key)) if key != _subject(entry.case).key]
+        return [version for key in keys for version in sign_offs(key, self.workspace)]
 
     def name_author(self, author: str) -> None:
         save_author(self.workspace, author)

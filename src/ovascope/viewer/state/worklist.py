@@ -194,7 +194,7 @@ class Worklist:
 
     def group(self, names: Mapping[Entry, str]) -> None:
         """Put each slide in the case of that name or, with an empty name, on its own."""
-        self.refresh(names)
+        self.refresh([*self.cases, *names])
         regroup(self.cases, names, self.workspace)
         self._load()
 

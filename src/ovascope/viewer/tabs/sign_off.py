@@ -67,8 +67,8 @@ class SignOffForm(BaseWidget):
             entries[f"Save a copy of version {versions[-1].signature.version}…"] = partial(self._copy, versions[-1])
         for version in reversed(versions):
             entries[f"Open: {_described(version)}"] = partial(self._open, version)
-        for version in reversed(self.signing.slides_own_versions()):
-            entries[f"Open this slide's own: {_described(version)}"] = partial(self._open, version)
+        for version in reversed(self.signing.earlier_versions()):
+            entries[f"Open from before regrouping: {_described(version)}"] = partial(self._open, version)
         if versions and not self.signing.changes:  # as for a second signer, or once a slide has been mended
             entries["Sign a new version all the same"] = self.sign_off
         if case and case.saved:
