@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 from PIL import Image
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import recall_score
 
 import ovascope
 from ovascope.analysis.doubts import decide, settle
@@ -54,6 +54,11 @@ def settled(model, bag):
     return None
 
 
+def misleads(decision, label):
+    """That there is no carcinoma is a wrong answer too."""
+    return (decision.tumour_free or decision.call not in (label, None)) and not decision.doubts
+
+
 def main(name, tiles, seed=0):
     model, rng = ovascope.load_model(name), np.random.default_rng(int(seed))
     classes = model.manifest.scheme.classes
@@ -66,13 +71,12 @@ def main(name, tiles, seed=0):
         early = [settled(model, bag) for bag in slides]
         pairs = [(first, last) for first, last in zip(early, full, strict=True) if first]
         figures = [
-            f"{balanced_accuracy_score(truth, [str(one.call) for one in full]):.2f}",
-            sum(one.call not in (label, None) and not one.doubts for one, label in zip(full, truth, strict=True)),
+            f"{recall_score(truth, [str(one.call) for one in full], labels=classes, average='macro'):.2f}",
+            sum(misleads(one, label) for one, label in zip(full, truth, strict=True)),
             f"{len(pairs)} of {count}",
             sum(first.call == last.call for first, last in pairs),
             sum(first.gist == last.gist for first, last in pairs),
-            f"{np.median([one.settled_from if one else SIDE**2 for one in early]):.0f}"
-            f" ({np.median([first.settled_from for first, _ in pairs]):.0f} of the early ones)",
+            f"{np.median([one.settled_from if one else SIDE**2 for one in early]):.0f}",
         ]
         print(f"| {least} to {most}% | {' | '.join(map(str, figures))} |", flush=True)
 

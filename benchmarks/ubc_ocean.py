@@ -17,10 +17,11 @@ from ovascope import open_slide
 WIDTH, HEIGHT = 36_621, 43_071  # of the data set's image 61320, which is of the median size
 BLOCK = 11_000  # wider than the 32 kB in which a PNG could find it repeated
 SLIDES, GIGAPIXELS, MASKS = 513, 842, 152
-# From github.com/Aviral1611/ovarian-subtype-mil, which ran on Kaggle: the time to load image 61320 at half its size,
-# and patches a second on one T4.
-KAGGLE_LOAD_SECONDS, T4_RATES = 44, {"lunit-vit-s": 1212, "phikon-v2": 151}
-KAGGLE_CORES = 4
+# From the logs of github.com/Aviral1611/ovarian-subtype-mil, which ran on Kaggle: the time to load image 61320 at half
+# its size, with a second image loading and the GPUs being fed beside it; and patches a second on one T4.
+KAGGLE_LOAD_SECONDS, T4_RATES = 40.6, {"lunit-vit-s": 1212, "phikon-v2": 151}
+WORKERS = 4
+SECOND_THREAD_ADDS = (1, 0.3)  # Kaggle's four cores are two with hyper-threading: at best, and at worst
 
 
 def oval(share: float) -> pyvips.Image:
@@ -52,6 +53,7 @@ def measure(image: Path, mask: Path) -> dict[str, float]:
     from ovascope.core.progress import finish
     from ovascope.features.encoder import get_encoder
     from ovascope.features.extractors import get_extractor
+    from ovascope.features.restaining import RESTAINED_PATCHES
     from ovascope.features.weights import find_weights
     from ovascope.training.recipe import load_recipe
     from ovascope.ubc_ocean.reading import read_image, trace_mask
@@ -61,7 +63,8 @@ def measure(image: Path, mask: Path) -> dict[str, float]:
     specs = finish(find_specs(["resnet18"], {}, recipe.tissue, recipe.magnification))
     encoder = get_encoder(finish(find_weights(get_extractor("resnet18"))), "cpu")
     image.touch()  # or its digest would be remembered
-    network = processor_seconds(lambda: encoder(np.zeros((sample, 256, 256, 3), np.uint8)))
+    patches = np.zeros((sample + RESTAINED_PATCHES, 256, 256, 3), np.uint8)
+    network = processor_seconds(lambda: encoder(patches))
     whole = processor_seconds(lambda: finish(read_image(record, Extraction(specs, {}, out, sample=sample), "cpu")))
     here = {
         "slide_less_network": whole - network,
@@ -71,8 +74,9 @@ def measure(image: Path, mask: Path) -> dict[str, float]:
     }
     images, slower = GIGAPIXELS * 1e9 / (WIDTH * HEIGHT), KAGGLE_LOAD_SECONDS / here["load"]
     reading = images * (here["slide_less_network"] + here["mask"] * MASKS / SLIDES) * slower
-    networks = SLIDES * sample * sum(1 / rate for rate in T4_RATES.values())  # a worker waits for its GPU
-    return here | {"kaggle_is_slower": slower, "kaggle_hours": (reading + networks) / KAGGLE_CORES / 3600}
+    networks = SLIDES * len(patches) * sum(1 / rate for rate in T4_RATES.values())  # a worker waits for its GPU
+    hours = [(reading * 2 / (1 + gain) + networks) / WORKERS / 3600 for gain in SECOND_THREAD_ADDS]
+    return here | {"kaggle_is_slower": slower, "kaggle_hours": hours}
 
 
 if __name__ == "__main__":

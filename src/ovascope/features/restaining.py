@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
 _DENSITY = -np.log(np.arange(1, 257) / 256).astype(np.float32)
 _SPREAD = 0.25  # of the logarithm of each stain's strength
-_PATCHES = 48  # of each slide: an eighth of the usual sample
+RESTAINED_PATCHES = 48  # of each slide: an eighth of the usual sample
 
 
 def restained(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.uint8]:
@@ -32,7 +32,7 @@ def restained(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np
 def with_restained(bag: Bag, slide: Slide, encoder: "Encoder") -> Bag:
     """Each slide gets its own change of stain, so a cohort shows many."""
     assert bag.patches is not None
-    rows = np.flatnonzero(first_patches(bag.patches, _PATCHES))
+    rows = np.flatnonzero(first_patches(bag.patches, RESTAINED_PATCHES))
     pixels = np.array([read_patch(slide, x, y, bag.patches.size) for x, y in bag.patches.corners[rows].tolist()])
     rng = np.random.default_rng(zlib.crc32(bag.identity.encode()))
     return replace(bag, restained=Restained(rows, encoder(restained(pixels, rng))))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ovascope.slides.glass_and_ink import glass_colour, ink_mask, without_tint
 from ovascope.slides.source import Pixels
 
-TISSUE_REVISION = 2  # raise it when a rule may pick other patches than before; cached work is then redone
+TISSUE_REVISION = 3  # raise it when a rule may pick other patches than before; cached work is then redone
 _ELLIPSE, _THIN_ELLIPSE = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (7, 5))
 _SQUARE = np.ones((3, 3), np.uint8)
 _BLACK = 8  # JPEG leaves a black background a little above zero
