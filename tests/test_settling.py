@@ -77,6 +77,15 @@ def test_no_carcinoma_needs_every_patch(large, sampled_model, monkeypatch):
     assert result.prediction.decision.tumour_free and not result.partial
 
 
+def test_an_unlike_slide_is_refused_early_however_close_its_subtypes_are(large, sampled_model, monkeypatch):
+    monkeypatch.setattr("ovascope.analysis.doubts._is_close", lambda stage: True)
+    model = api.load_model(sampled_model)
+    limits = model.manifest.familiarity.model_copy(update={"flagged_from": 1e-6, "refused_from": 1e-6})
+    model.manifest = model.manifest.model_copy(update={"familiarity": limits})
+    result = api.analyse(large, model, quick=True)
+    assert "unlike" in result.reason and result.settled and result.partial
+
+
 def test_a_quick_call_is_of_the_region_alone(large, sampled_model):
     annotations = Annotations((box(0, 0, 2900, SIZE[1], "Region"),))
     result = api.analyse(large, sampled_model, annotations, quick=True)

@@ -164,7 +164,8 @@ def _weigh_distance(decision: Decision, prediction: Prediction) -> Decision:
     if distance >= limits.refused_from:
         cure = "Check the organ, the stain, the scale and the focus."
         reason = f"This slide is unlike any that the model has seen: {far}. {cure}"
-        return replace(decision, call=None, reason=reason, doubts=(), differential=(), distance=distance)
+        # Which subtype leads no longer matters, so a close race must not keep the refusal waiting for every patch.
+        return replace(decision, call=None, reason=reason, doubts=(), differential=(), distance=distance, close=False)
     doubts = list(decision.doubts)
     if distance >= limits.flagged_from:
         doubts.append(f"Unfamiliar slide: {far}.")
