@@ -1,6 +1,7 @@
 """How long `ovascope ubc-ocean` takes: SLIDE FOLDER. SLIDE is a 20x scan, whose tissue fills a PNG of real size.
 
-Times are processor seconds. The PNG and its mask take about 2 GB in FOLDER, and are made only if they are not there.
+Our times are processor seconds; that of the plain load is by the clock, as it was on Kaggle.
+The PNG and its mask take about 2 GB in FOLDER, and are made only if they are not there.
 """
 
 import json
@@ -39,10 +40,14 @@ def write_inputs(scan: Path, image: Path, mask: Path) -> None:
     (oval(0.5) & [255, 0, 0]).pngsave(str(mask), compression=2, filter="up")
 
 
-def processor_seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
+def seconds(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
+    start = clock()
     work()
-    return time.process_time() - start
+    return clock() - start
+
+
+def load(image: Path) -> None:
+    pyvips.Image.new_from_file(image, access="sequential").shrink(2, 2).numpy()
 
 
 def measure(image: Path, mask: Path) -> dict[str, float]:
@@ -63,18 +68,18 @@ def measure(image: Path, mask: Path) -> dict[str, float]:
     specs = finish(find_specs(["resnet18"], {}, recipe.tissue, recipe.magnification))
     encoder = get_encoder(finish(find_weights(get_extractor("resnet18"))), "cpu")
     image.touch()  # or its digest would be remembered
-    patches = np.zeros((sample + RESTAINED_PATCHES, 256, 256, 3), np.uint8)
-    network = processor_seconds(lambda: encoder(patches))
-    whole = processor_seconds(lambda: finish(read_image(record, Extraction(specs, {}, out, sample=sample), "cpu")))
+    encoder._encode = lambda patches: np.ones((len(patches), specs[0].width), np.float16)  # a GPU's work, added below
+    extraction = Extraction(specs, {}, out, sample=sample)
     here = {
-        "slide_less_network": whole - network,
-        "mask": processor_seconds(lambda: finish(trace_mask(record, mask, out))),
+        "slide_less_network": seconds(lambda: finish(read_image(record, extraction, "cpu"))),
+        "mask": seconds(lambda: finish(trace_mask(record, mask, out))),
         "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
-        "load": processor_seconds(lambda: pyvips.Image.new_from_file(image, access="sequential").shrink(2, 2).numpy()),
+        "load": seconds(lambda: load(image), time.perf_counter),
     }
     images, slower = GIGAPIXELS * 1e9 / (WIDTH * HEIGHT), KAGGLE_LOAD_SECONDS / here["load"]
     reading = images * (here["slide_less_network"] + here["mask"] * MASKS / SLIDES) * slower
-    networks = SLIDES * len(patches) * sum(1 / rate for rate in T4_RATES.values())  # a worker waits for its GPU
+    patches = SLIDES * (sample + RESTAINED_PATCHES)
+    networks = patches * sum(1 / rate for rate in T4_RATES.values())  # a worker waits for its GPU
     hours = [(reading * 2 / (1 + gain) + networks) / WORKERS / 3600 for gain in SECOND_THREAD_ADDS]
     return here | {"kaggle_is_slower": slower, "kaggle_hours": hours}
 
