@@ -149,7 +149,7 @@ def test_a_doubtful_no_carcinoma_is_marked_all_over_the_window(user, slide, mode
     user.analyse()
     assert user.panel.result.headline.text() == "No carcinoma found, with doubts"
     assert DOUBT in user.panel.result.notes.text()
-    assert user.cells(Column.CALL) == ["No carcinoma found?"]
+    assert user.cells(Column.CALL) == ["No carcinoma?"]
     assert DOUBT in user.cells(Column.CALL, Qt.ItemDataRole.ToolTipRole)[0]
     user.tick("max", "abmil")
     user.click((tab := user.panel.compare).start)

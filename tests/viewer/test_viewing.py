@@ -155,6 +155,11 @@ def test_messages_hints_the_wheel_and_help_keep_out_of_the_way(user, slide):
     user.jobs.warn("A very long story. " * 300)
     user.settle()
     assert places() == before and box.height() < user.canvas.height() / 2 and user.message.count("story") == 300
+    assert box.scroller.verticalScrollBar().isVisible()
+    for length in range(30, 50):  # some of these fill their last line
+        user.jobs.offer("word " * length, "Go on", print)
+        QTest.qWait(1)
+        assert not box.scroller.verticalScrollBar().isVisible() and box.text.height() <= box.scroller.height()
     user.click(box.close_button)
     assert not box.isVisible()
     user.click(user.panel.compare.start)

@@ -68,6 +68,11 @@ def _marks_digest(annotations: Annotations) -> str:
     return digest_of(sorted(map(digest_of, classes, shapes)))
 
 
+def covers(sign_off: SignOff, fingerprint: str) -> bool:
+    """Whether that slide was in the report."""
+    return f"annotations {fingerprint}" in sign_off.basis
+
+
 def changes(signed: Mapping[str, Sequence[str]], now: Basis) -> list[str]:
     """The names of what differs from a sign-off's basis."""
     differing = [key.split()[0] for key, digest in now.items() if digest not in signed.get(key, ())]

@@ -19,13 +19,13 @@ class MessageBox(QFrame):
         self.text.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.close_button = QToolButton(text="×", toolTip="Close this message")
         self.close_button.setFixedSize(_CLOSE_PX, _CLOSE_PX)
-        scroll = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-        scroll.setWidget(self.text)
-        scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroller.setWidget(self.text)
+        self.scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.offer = QPushButton()
         layout = QGridLayout(self, spacing=0)
         layout.setContentsMargins(*[_PADDING_PX] * 4)
-        layout.addWidget(scroll, 0, 0)
+        layout.addWidget(self.scroller, 0, 0)
         layout.addWidget(self.close_button, 0, 1, alignment=Qt.AlignmentFlag.AlignTop)
         layout.addWidget(self.offer, 1, 0, alignment=Qt.AlignmentFlag.AlignLeft)
         self._reading = QTimer(self, singleShot=True)
@@ -62,5 +62,8 @@ class MessageBox(QFrame):
         offer_height = self.offer.sizeHint().height() + _PADDING_PX if self._messages.offer else 0
         wanted = max(text_height, _CLOSE_PX) + offer_height + 2 * _PADDING_PX + 4
         height = min(wanted, round(_MOST_OF_CANVAS * canvas.height()))
+        # Left to itself, a scroll bar that once came would narrow the text, and so always be needed.
+        policy = Qt.ScrollBarPolicy.ScrollBarAlwaysOn if wanted > height else Qt.ScrollBarPolicy.ScrollBarAlwaysOff
+        self.scroller.setVerticalScrollBarPolicy(policy)
         self.resize(width, height)
         self.move(canvas.mapTo(canvas.window(), QPoint(_MARGIN_PX, canvas.height() - _MARGIN_PX - height)))

@@ -12,7 +12,7 @@ from ovascope.core.progress import Job, Progress
 from ovascope.report.case_report import CaseReport, reporting_case
 from ovascope.report.content import SlideReport
 from ovascope.report.export import Report, case_files, write_files
-from ovascope.report.signing import Signed, Subject, basis_of, changes, signing
+from ovascope.report.signing import Signed, Subject, basis_of, changes, covers, signing
 from ovascope.report.wording import short_decision
 from ovascope.viewer.state.answers import RUNNING, WAITING
 from ovascope.viewer.state.cases import Case
@@ -70,7 +70,7 @@ class Signing:
         if (entry := self.worklist.open_entry) is None:
             return []
         keys = [key for key in (entry.key, *self.workspace.cases_with(entry.key)) if key != _subject(entry.case).key]
-        return [version for key in keys for version in sign_offs(key, self.workspace)]
+        return [version for key in keys for version in sign_offs(key, self.workspace) if covers(version, entry.key)]
 
     def name_author(self, author: str) -> None:
         save_author(self.workspace, author)

@@ -49,7 +49,7 @@ class WaysForward(BaseWidget):
         zero_shot, exploring = (self._takes(row.name, usual_patches(), "a slide") for row in (_ZERO_SHOT, _TO_EXPLORE))
         needs = (
             "A colleague's zip file; you can also drop it on the window. It takes seconds.",
-            "Five ovarian subtypes, from public slides. It needs a free Kaggle account, and 2 to 4 h there.",
+            "Five ovarian subtypes, from public slides. It needs a free Kaggle account, and 2 to 3.5 h there.",
             f"Five labelled patients or more of each class.{training}",
             f"No training, but rough. It needs a download of {_ZERO_SHOT.size}.{zero_shot}",
             f"Drawing needs nothing. Painting and comparing need a download of {_TO_EXPLORE.size}.{exploring}",

@@ -8,6 +8,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, QTimer
 from qtpy.QtGui import QColor, QFont, QIcon
 
 from ovascope.analysis.cases import CaseDecision
+from ovascope.models.prediction import NO_CARCINOMA
 from ovascope.viewer.state.cases import Case, Entry
 from ovascope.viewer.state.thumbnails import Thumbnails
 from ovascope.viewer.state.worklist import Worklist
@@ -99,7 +100,8 @@ class WorklistCells(QAbstractTableModel):
             case Column.NAME:
                 return row.short_name if isinstance(row, Entry) else row.name
             case Column.CALL:
-                return ("≠ " if self._disagrees(row) else "") + self.worklist.answer(row).short
+                short = self.worklist.answer(row).short.replace(NO_CARCINOMA.capitalize(), "No carcinoma")  # to fit
+                return ("≠ " if self._disagrees(row) else "") + short
             case Column.SURE:
                 return self.worklist.answer(row).percent
             case Column.CASE:
