@@ -249,6 +249,8 @@ def test_stains_outlast_their_case_and_a_clash_between_joined_cases_shows(folder
     assert stains(second[0]) == {"WT1": CONFLICTING, "p53": "abnormal", "PR": "negative"}
     worklist.group({second[1]: ""})  # misfiled, so the case's stains are not its own
     assert stains(second[1]) == {} and stains(second[0])["PR"] == "negative"
+    worklist.group({**dict.fromkeys([*first, second[0]], ""), second[1]: "S24-101"})  # it was the only right one
+    assert stains(second[1])["PR"] == "negative"
 
 
 def test_another_folder_takes_the_place_of_the_slide_on_screen(folder, tmp_path):

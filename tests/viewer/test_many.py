@@ -190,7 +190,7 @@ def trained_on(monkeypatch, model):
     def train(labels, *_):
         yield from ()
         patients.append([row.patient for row in labels.rows])
-        return load_model(model), SimpleNamespace(left_out=[], cohort=SimpleNamespace(notes=["A note."]))
+        return load_model(model), SimpleNamespace(notes=["A note."])
 
     monkeypatch.setattr("ovascope.training.train.train_model", train)
     return patients

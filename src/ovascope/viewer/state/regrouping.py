@@ -31,7 +31,9 @@ def regroup(cases: Sequence[Case], names: Mapping[Entry, str], workspace: Worksp
         targets |= dict.fromkeys([*staying, *entries], SavedCase(name, key))
         changes[key] = {"slides": {entry.key: [entry.name, str(entry.path)] for entry in (*staying, *entries)}}
     case_facts = workspace.facts_of(changes)
-    brought: dict[str, list[dict[str, str]]] = {key: [] for key in case_facts}  # each slide's stains, by its new case
+    # By case: its own stains, and those that each of its slides brings. One that had ended gave them to its slides.
+    live = {case.saved.key: stains_in(case.facts) for case in cases if case.saved}
+    brought = {key: [live.get(key, {})] for key in case_facts}
     for entry, target in targets.items():
         old_key = entry.case.saved and entry.case.saved.key
         ends = old_key and old_key not in case_facts and set(entry.case.entries) <= set(names)

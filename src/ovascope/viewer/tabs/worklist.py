@@ -174,9 +174,8 @@ class WorklistTab(BaseWidget):
 
     def _ungroup(self) -> None:
         slides = [entry for case in self.worklist.cases if case.saved for entry in case.entries]
-        if slides and self.confirm(
-            "Ungroup all", "Take every slide out of its case? Each keeps its diagnosis and stains."
-        ):
+        question = "Take every slide out of its case? Each keeps its diagnosis and stains."
+        if slides and self.confirm("Ungroup all", question):
             self.worklist.group(dict.fromkeys(slides, ""))
 
     def _analyse(self) -> None:
