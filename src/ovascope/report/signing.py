@@ -57,8 +57,12 @@ def basis_of(subject: Subject, model: Model | None, workspace: Workspace) -> Bas
         "scale": digest_of([facts.get("mpp") for facts in slides.values()]),
         "case": digest_of(subject.case, list(slides)),
     }
-    basis |= {f"annotations {slide}": _marks_digest(stored_annotations(slide, workspace)) for slide in slides}
+    basis |= {_marks_key(slide): _marks_digest(stored_annotations(slide, workspace)) for slide in slides}
     return basis | ({"model": model.digest} if model else {})
+
+
+def _marks_key(fingerprint: str) -> str:
+    return f"annotations {fingerprint}"
 
 
 def _marks_digest(annotations: Annotations) -> str:
@@ -70,7 +74,7 @@ def _marks_digest(annotations: Annotations) -> str:
 
 def covers(sign_off: SignOff, fingerprint: str) -> bool:
     """Whether that slide was in the report."""
-    return f"annotations {fingerprint}" in sign_off.basis
+    return _marks_key(fingerprint) in sign_off.basis
 
 
 def changes(signed: Mapping[str, Sequence[str]], now: Basis) -> list[str]:
@@ -93,7 +97,7 @@ def signing(subject: Subject, model: Model, report_job: Job[Report], author: str
         annotations, failures = {subject.key: report.result.annotations}, []
     basis = {key: [digest] for key, digest in before.items()}
     for slide, marks in annotations.items():  # those of a file beside the slide are stored only once it is opened
-        basis[f"annotations {slide}"].append(_marks_digest(marks))
+        basis[_marks_key(slide)].append(_marks_digest(marks))
     if changed := changes(basis, basis_of(subject, model, workspace)):
         raise OvascopeError(f"The report was not signed, since its {changed[0]} changed meanwhile. Sign it again.")
     warnings = list(failures)

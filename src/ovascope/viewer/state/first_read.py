@@ -32,8 +32,7 @@ class Blinding:
         if not case.diagnosis:
             raise OvascopeError("Enter your diagnosis in the Result tab first. It is kept as your first read.")
         blind = not any(entry.facts.get("answer_seen") for entry in case.entries)
-        read = FirstRead(
-            case.diagnosis, datetime.now().astimezone().isoformat(), blind
-        )  # its time tells it from others
+        made = datetime.now().astimezone().isoformat()  # to the microsecond, since it tells this read from others
+        read = FirstRead(case.diagnosis, made, blind)
         self.worklist.note([entry for entry in case.entries if not first_read_in(entry.facts)], first_read=read)
         self._follow()

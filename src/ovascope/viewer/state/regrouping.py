@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from ovascope.cohort.patients import patient_key
 from ovascope.core.digests import digest_of
 from ovascope.viewer.state.cases import Case, Entry
-from ovascope.workspace.remarks import Remarks, SavedCase, as_facts, remarks_in
+from ovascope.workspace.remarks import Facts, Remarks, SavedCase, as_facts, remarks_in
 from ovascope.workspace.store import Workspace
 from ovascope.workspace.workup import joined_stains, stain_facts, stains_in
 
@@ -45,10 +45,14 @@ def regroup(cases: Sequence[Case], names: Mapping[Entry, str], workspace: Worksp
             of_case = entry.case.facts if target.key == old_key else left_behind
             brought[target.key].append(stains_in(entry.facts) | stains_in(of_case))
     for key, stains in brought.items():
-        # What was entered for a case comes before its slides' own, and must not hide a newcomer's other result.
-        readings = joined_stains(stains)
-        changes[key] |= stain_facts({stain: readings.get(stain, "") for stain in stains_in(case_facts[key])})
+        changes[key] |= _case_stains(case_facts[key], stains)
     workspace.note_many(changes)
+
+
+def _case_stains(facts: Facts, brought: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """What was entered for a case comes before its slides' own, and must not hide a newcomer's other result."""
+    readings = joined_stains(brought)
+    return stain_facts({stain: readings.get(stain, "") for stain in stains_in(facts)})
 
 
 def _own_remarks(entry: Entry, left_behind: Remarks, joined: Remarks) -> dict[str, str]:
